@@ -1,0 +1,5 @@
+"""Fast equivalents of convolution, batch normalisation, ReLU and max pooling."""
+
+from .blocks import conv_block, norm_relu_pool, triton_works
+
+__all__ = ["conv_block", "norm_relu_pool", "triton_works"]
