@@ -1,0 +1,2 @@
+_base_ = "sosn_hmdb.py"
+model = dict(pooler=dict(type="AveragePooler"), head=dict(type="ProtoHead"))

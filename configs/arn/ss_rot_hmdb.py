@@ -1,0 +1,5 @@
+_base_ = "sosn_hmdb.py"
+model = dict(
+    self_supervision=dict(type="Rotation"),
+    losses=dict(discriminator=dict(type="Discriminator", weight=0.3)),
+)

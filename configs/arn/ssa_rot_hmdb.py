@@ -1,0 +1,9 @@
+_base_ = "sosn_hmdb.py"
+model = dict(
+    encoder=dict(attention=dict(spatial=dict(type="SpatialAttention"))),
+    self_supervision=dict(type="Rotation"),
+    losses=dict(
+        discriminator=dict(type="Discriminator", weight=0.3),
+        alignment=dict(type="Alignment", weight=0.3, slack=0.0),
+    ),
+)

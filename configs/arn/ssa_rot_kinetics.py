@@ -1,0 +1,2 @@
+_base_ = "ssa_rot_hmdb.py"
+data = dict(type="kinetics100")

@@ -1,0 +1,2 @@
+_base_ = "sosn_hmdb.py"
+model = dict(encoder=dict(attention=dict(temporal=dict(type="TemporalAttention"))))

@@ -1,0 +1,97 @@
+"""``fsl test``."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mmengine.dist import is_main_process
+
+from ..atomic import check_writable, write_json
+from ..config import Config, Options, read_config, resolve
+from ..engine import Experiment, FewShotRunner
+from ..engine.runner import join_ranks
+from ..errors import InputError, unknown
+from ..evaluation import Score
+from ..runtime import Model, build_model, load_model, load_weights, pick_device
+
+
+def test(
+    model: str | Path | Model,
+    config: str | Path | Config | None = None,
+    *,
+    on: str = "test",
+    out: str | Path | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score a trained model on fixed episodes.
+
+    Args:
+        model: A model file. It decides the network and its input.
+        config: Decides the data and the protocol; by default, as the model was trained.
+        on: The classes to score: ``test`` or ``val``.
+        out: A JSON file to write the results to.
+        device: ``cpu``, ``cuda`` or ``cuda:N``; by default a GPU if there is one.
+        **options: Any of `fsl_plugins.config.Options`. Here ``seed`` picks the episodes, and
+            ``head`` swaps in a head that has nothing to train.
+
+    Returns:
+        The results, in the form of ``results.json``.
+    """
+    if out is not None:
+        check_writable(out, [".json"])
+    experiment, scores = score(model, config, on, device, Options(**options))
+    results = experiment.report(scores, on)
+    if out is not None and is_main_process():
+        write_json(out, results)
+    return results
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # not for pytest to collect
+
+
+def score(
+    model: str | Path | Model,
+    config: str | Path | Config | None,
+    on: str,
+    device: str | None,
+    options: Options,
+) -> tuple[Experiment, list[Score]]:
+    """What `test` does, keeping each episode's accuracy."""
+    if on not in ("val", "test"):
+        raise unknown("split to score", on, ("val", "test"))
+    model = model if isinstance(model, Model) else load_model(model)
+    if options.seed is not None:
+        changes = {"test_cfg.seed": options.seed, **options.cfg_options}
+        options = replace(options, seed=None, cfg_options=changes)
+    source = read_config(config) if isinstance(config, str | Path) else config
+    source = dict(source or model.trained_with(), model=model.config)
+    settings = resolve(source, options)
+    new_head = _change_model(model, settings["model"])
+    if any(key.startswith("preprocess") for key in options.cfg_options):
+        raise InputError("A model's input is fixed by its file; preprocess cannot be changed.")
+
+    where = pick_device(device)
+    join_ranks(where)
+    experiment = Experiment(settings, where, model)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        runner = FewShotRunner(experiment, Path(scratch), training=False, on=on)
+        if new_head:
+            experiment.prepare_head()
+        return experiment, runner.test()
+
+
+def _change_model(model: Model, wanted: Config) -> bool:
+    """Apply options that change the model but not its weights. Says whether the head is new."""
+    new_head = wanted["head"] != model.config["head"]
+    if wanted["head"].get("type") != model.config["head"]["type"]:
+        model.swap_head(wanted["head"])
+    if wanted != model.config:
+        changed = build_model(wanted, vars(model.preprocess)).learner
+        try:
+            load_weights(changed, model.learner.state_dict())
+        except InputError as error:
+            raise InputError(f"With these --cfg-options {error}") from None
+        model.learner, model.config = changed.eval(), wanted
+    return new_head

@@ -1,0 +1,51 @@
+"""The ``fsl`` command. Nothing here imports torch until a command runs."""
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import InputError
+from . import commands
+from .parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input gives one message and status 2; ``FSL_DEBUG=1`` adds the trace."""
+    arguments = vars(build_parser().parse_args(argv))
+    command = getattr(commands, arguments.pop("command"))
+    try:
+        from ..registry import import_plugins
+
+        import_plugins(arguments.pop("imports"))
+        return command(**arguments) or 0
+    except KeyboardInterrupt as stop:
+        print(f"\nStopped. {stop}".rstrip(), file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("FSL_DEBUG") or (message := _explain(error)) is None:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        return 2
+
+
+def _explain(error: Exception) -> str | None:
+    """The message for a fault that is the user's to mend; None for one that is a bug."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = " Free some space and run the command again; training takes --resume."
+        return f"{error}.{remedy if full else ''}"
+    if isinstance(error, ImportError) and ("libGL" in str(error) or "libxcb" in str(error)):
+        return (
+            f"OpenCV cannot load ({error}). On a server, run: "
+            "pip install --force-reinstall --no-deps opencv-python-headless"
+        )
+    if type(error).__name__ == "OutOfMemoryError":
+        return (
+            "The GPU ran out of memory. Lower --size, --frames, --query or train_cfg.batch_size "
+            "(optim_wrapper.accumulative_counts keeps the examples a step), or keep the data off "
+            "the GPU with --cfg-options speed.resident=False."
+        )
+    return None

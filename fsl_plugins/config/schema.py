@@ -1,0 +1,116 @@
+"""Every key that a config may have, with its default. Components check their own settings."""
+
+import json
+from copy import deepcopy
+from typing import Any
+
+from ..errors import InputError, unknown
+
+Config = dict[str, Any]
+
+DEFAULTS: Config = dict(
+    model=None,
+    data=None,
+    preprocess=dict(
+        frames=1, size=84, margin=1.0, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225]
+    ),
+    augment=[],
+    train_cfg=dict(
+        type="TrainLoop",
+        way=5,
+        shot=1,
+        query=15,
+        episodes=1,
+        batch_size=128,
+        max_iters=10_000,
+        val_interval=1000,
+        log_interval=100,
+        norm_batches=20,
+        checkpoint_seconds=60,
+    ),
+    val_cfg=dict(way=None, shot=None, query=None, episodes=200),
+    test_cfg=dict(way=5, shot=[1, 5], query=15, episodes=600, seed=0),
+    optim_wrapper=dict(
+        optimizer=None, paramwise_cfg=None, clip_grad=dict(max_norm=None), accumulative_counts=1
+    ),
+    param_scheduler=[],
+    speed=dict(bf16=None, kernels=None, compile=None, graph=None, resident=None),
+    custom_hooks=[],
+    vis_backends=[],
+    seed=0,
+    load_from=None,
+    backbone_from=None,
+    cache=True,
+    work_dir=None,
+)
+
+# Keys that say where and how a run executes, not what it computes: a resume may change them.
+_CIRCUMSTANCES = (
+    *("work_dir", "cache", "speed", "vis_backends", "custom_hooks", "data.root"),
+    *("train_cfg.log_interval", "train_cfg.checkpoint_seconds"),
+)
+_SMALLEST = dict(way=2, seed=0, norm_batches=0, checkpoint_seconds=0)
+# Far above real use; beyond them a typo would exhaust memory before anything could be said.
+_LARGEST = dict(frames=1024, size=4096, way=10_000, shot=10_000, query=10_000, episodes=10**6)
+
+
+def with_defaults(config: Config, defaults: Config = DEFAULTS, prefix: str = "") -> Config:
+    """A copy of `config` with every key filled in. Unknown keys are refused."""
+    for key in config.keys() - defaults.keys():
+        raise unknown("config key", prefix + key, (prefix + known for known in defaults))
+    filled = deepcopy(defaults | config)
+    for key, default in defaults.items():
+        if isinstance(default, dict):
+            section = {} if filled[key] is None else filled[key]
+            if not isinstance(section, dict):
+                raise InputError(f"{prefix}{key} must be a dict; found {section!r}.")
+            filled[key] = with_defaults(section, default, f"{prefix}{key}.")
+        elif isinstance(default, list) and not isinstance(filled[key], list | tuple):
+            filled[key] = [] if filled[key] is None else [filled[key]]
+    return filled
+
+
+def checked(config: Config) -> Config:
+    """`config` with defaults, as plain JSON values, after checking each number and switch."""
+    try:
+        config = json.loads(json.dumps(with_defaults(config)))
+    except TypeError as error:
+        raise InputError(f"A config holds only numbers, text, lists and dicts: {error}.") from None
+    defaults = _flatten(DEFAULTS)
+    for key, value in _flatten(config).items():
+        if key in defaults and not (value is None and defaults[key] is None):
+            _check_value(key, value, defaults[key])
+    return config
+
+
+def _check_value(key: str, value: Any, default: Any) -> None:
+    section, name = key.split(".")[0], key.split(".")[-1]
+    if section == "speed" and not isinstance(value, bool):
+        raise InputError(f"{key} must be True, False or None (automatic); found {value!r}.")
+    if name == "max_norm" and not (isinstance(value, int | float) and value > 0):
+        raise InputError(f"{key} must be a positive number or None; found {value!r}.")
+    if type(default) is int or section == "val_cfg" or key == "test_cfg.shot":
+        low, high = _SMALLEST.get(name, 1), _LARGEST.get(name, 2**31 - 1)
+        for number in value if isinstance(default, list) and value else [value]:
+            if type(number) is not int or not low <= number <= high:
+                raise InputError(
+                    f"{key} must be a whole number from {low} to {high}; found {number!r}."
+                )
+
+
+def differences(old: Config, new: Config) -> list[str]:
+    """``key: old -> new`` for each setting that would change what a run computes."""
+    before, after = _flatten(old), _flatten(new)
+    return [
+        f"{key}: {before.get(key)!r} -> {after.get(key)!r}"
+        for key in sorted(before.keys() | after.keys())
+        if before.get(key) != after.get(key) and not key.startswith(_CIRCUMSTANCES)
+    ]
+
+
+def _flatten(config: Config, prefix: str = "") -> Config:
+    flat = {}
+    for key, value in config.items():
+        nested = isinstance(value, dict)
+        flat |= _flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat

@@ -1,0 +1,24 @@
+"""From files to batches: index, decode, cache, sample, augment."""
+
+from . import augment, datasets, readers
+from .augment import Augmentation
+from .datasets import Dataset
+from .episodes import Protocol
+from .feed import Feed
+from .preprocess import Preprocess
+from .store import Storage
+from .subset import Example, Subset
+
+__all__ = [
+    "Augmentation",
+    "Dataset",
+    "Example",
+    "Feed",
+    "Preprocess",
+    "Protocol",
+    "Storage",
+    "Subset",
+    "augment",
+    "datasets",
+    "readers",
+]

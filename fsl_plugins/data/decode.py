@@ -1,0 +1,51 @@
+"""Decoding many files side by side, in order, with bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from .sources import Decoding, Source
+
+# FFmpeg's own complaints name no file, so they only bury ours.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
+
+
+def decode(sources: Iterable[Source], decoding: Decoding) -> Iterator[np.ndarray | str]:
+    """For each source in turn, its (T, H, W, C) uint8 clip, or the reason why it has none."""
+    workers = torch.get_num_threads()
+    # Small images go several to a task, or handing them over would cost more than reading them.
+    together = 16 if decoding.frames == 1 and decoding.size < 128 else 1
+
+    def read(source: Source) -> np.ndarray | str:
+        try:
+            return source.read(decoding)
+        except Exception as error:  # each decoder has errors of its own
+            return reason(error)
+
+    remaining = iter(sources)
+    pending: deque[Future] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        while chunk := list(islice(remaining, together)):
+            pending.append(pool.submit(list, map(read, chunk)))
+            if len(pending) > 4 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def reason(error: Exception) -> str:
+    """An error in one line."""
+    return getattr(error, "strerror", None) or (str(error).strip() or repr(error)).splitlines()[0]
+
+
+def unreadable(failures: Mapping[str, str]) -> InputError:
+    """The error that lists every file that could not be read, given name -> reason."""
+    lines = "".join(f"\n  {name}: {why}" for name, why in failures.items())
+    return InputError(f"Cannot read {len(failures)} file(s). Remove or replace:{lines}")

@@ -1,0 +1,69 @@
+"""The training data of one stream, batch by batch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from ..batch import Batch, Stream
+from .episodes import BatchSampler, EpisodeSampler, Protocol
+from .preprocess import Pipeline, Preprocess
+from .store import Storage, to_device
+from .subset import Subset
+
+_AHEAD = 64  # batches drawn in one go, which costs little more than drawing one
+
+
+class Feed(nn.Module):
+    """Supplies any numbered batch of a stream at once, in two halves.
+
+    `load` picks and gathers clips, and needs the host. `forward` only computes, so it can be
+    compiled and captured with the model.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        subset: Subset,
+        storage: Storage,
+        preprocess: Preprocess,
+        augment: Sequence[dict],
+        train_cfg: Mapping[str, Any],
+        seed: int,
+    ) -> None:
+        super().__init__()
+        self.subset, self.storage = subset, storage
+        self.pipeline = Pipeline(preprocess, augment if stream.augment else ())
+        self.sampler: EpisodeSampler | BatchSampler
+        name = f"feed/{stream.part}"
+        if stream.episodic:
+            # Reward data may have fewer classes than a wide training episode.
+            way = train_cfg["way"]
+            way = way if stream.part == "train" else max(2, min(way, len(subset.classes)))
+            protocol = Protocol(way, train_cfg["shot"], stream.query or train_cfg["query"])
+            self.sampler = EpisodeSampler(subset, protocol, seed, name)
+            self.episodes, self.way, self.support = train_cfg["episodes"], way, protocol.support
+        else:
+            self.sampler = BatchSampler(subset, train_cfg["batch_size"], seed, name)
+            self.episodes, self.way, self.support = 1, len(subset.classes), 0
+        self.drawn: tuple[int, np.ndarray] | None = None
+
+    def load(self, number: int) -> tuple[Tensor, Tensor]:
+        """Batch `number`: clips (E * (S + Q), T, H, W, C) uint8, and labels (E, S + Q)."""
+        block, place = divmod(number, _AHEAD)
+        if self.drawn is None or self.drawn[0] != block:
+            count = _AHEAD * self.episodes
+            indices = self.sampler.draw(block * count + np.arange(count))
+            self.drawn = block, indices.reshape(_AHEAD, -1)
+        indices = self.drawn[1][place]
+        if isinstance(self.sampler, EpisodeSampler):
+            labels = np.tile(self.sampler.protocol.labels(), (self.episodes, 1))
+        else:
+            labels = self.subset.labels[indices][None]
+        store = self.storage.open(self.subset, self.pipeline.decoding)
+        return store.take(indices), to_device(labels, store.device)
+
+    def forward(self, clips: Tensor, labels: Tensor) -> Batch:
+        """Augment and normalise what `load` gave."""
+        return Batch(self.pipeline(clips), labels, self.way, self.support)

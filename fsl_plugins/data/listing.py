@@ -1,0 +1,77 @@
+"""Finding the examples in a folder."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+IMAGE_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"]
+)
+VIDEO_SUFFIXES = frozenset(
+    [".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"]
+)
+_LITTER = frozenset(["__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"])
+
+
+def is_image(path: Path) -> bool:
+    """Whether the name is that of a picture. A GIF is both a picture and a video."""
+    return (suffix := path.suffix.lower()) in IMAGE_SUFFIXES or suffix == ".gif"
+
+
+def is_video(path: Path) -> bool:
+    """Whether the name is that of a video."""
+    return (suffix := path.suffix.lower()) in VIDEO_SUFFIXES or suffix == ".gif"
+
+
+def normal(name: str) -> str:
+    """One spelling for accents, which macOS stores decomposed."""
+    return unicodedata.normalize("NFC", name)
+
+
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """A sort key that puts ``2.jpg`` before ``10.jpg``."""
+    parts = re.split(r"([0-9]+)", normal(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The sub-folders and the files of `folder`, in natural order, less hidden ones."""
+    with os.scandir(folder) as found:
+        entries = [e for e in found if not e.name.startswith(".") and e.name not in _LITTER]
+    entries.sort(key=lambda entry: natural_order(entry.name))
+    return (
+        [folder / entry.name for entry in entries if entry.is_dir()],
+        [folder / entry.name for entry in entries if not entry.is_dir()],
+    )
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """The frames of a clip that is stored as a folder of pictures."""
+    return [file for file in contents(folder)[1] if is_image(file)]
+
+
+def find_examples(folder: Path, video: bool, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The images below `folder` or, with `video`, its video files and folders of frames."""
+    real = folder.resolve()
+    if real in above:  # a symbolic link back up the tree
+        return
+    folders, files = contents(folder)
+    if video and above and any(map(is_image, files)) and not any(map(is_video, files)):
+        yield folder
+        return
+    yield from filter(is_video if video else is_image, files)
+    for inner in folders:
+        yield from find_examples(inner, video, (*above, real))
+
+
+def nothing_found(folder: Path, video: bool) -> str:
+    """Say what was searched for in a folder that has no examples, and what it has instead."""
+    suffixes = " ".join(sorted(VIDEO_SUFFIXES if video else IMAGE_SUFFIXES))
+    wanted = f"videos ({suffixes}) or folders of frames" if video else f"images ({suffixes})"
+    message = f"{folder} has no {wanted}."
+    if any(find_examples(folder, not video)):
+        found, frames = ("images", 1) if video else ("videos", 8)
+        message += f" It has {found}: use a model for {found}, or train one with --frames {frames}."
+    return message

@@ -1,0 +1,104 @@
+"""Where an example's pixels come from, and how they become a stored clip."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from .images import read_image
+from .listing import frame_files, is_image, is_video
+from .readers import Reader, spread
+from .resize import centre, resize
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The form in which clips are stored: (frames, size, size, channels) uint8.
+
+    A frame is squashed to ``size * margin`` pixels a side, and its middle is kept.
+    """
+
+    frames: int
+    size: int
+    channels: int = 3
+    margin: float = 1.0
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return self.frames, self.size, self.size, self.channels
+
+    @property
+    def outer(self) -> int:
+        """The side before cropping."""
+        return int(self.size * self.margin)
+
+    def uncropped(self) -> "Decoding":
+        """The same, keeping the margin."""
+        return replace(self, size=self.outer, margin=1.0)
+
+    def shrink(self, frame: np.ndarray) -> np.ndarray:
+        """(H, W, 3) -> (size, size, channels), uint8."""
+        middle = centre(self.outer, self.size)
+        frame = resize(torch.from_numpy(frame)[None], self.outer)[0, middle, middle].numpy()
+        if self.channels == 1:
+            return np.rint(frame @ [[0.299], [0.587], [0.114]]).astype(np.uint8)
+        return frame
+
+
+class Source(Protocol):
+    """One image or clip."""
+
+    def identity(self) -> str:
+        """Text that changes whenever the pixels might."""
+
+    def read(self, decoding: Decoding) -> np.ndarray:
+        """The clip, (T, H, W, C) uint8. A still image is repeated."""
+
+
+@dataclass(frozen=True)
+class FileSource:
+    """An image file, a video file or a folder of frames."""
+
+    path: Path
+    reader: Reader
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def identity(self) -> str:
+        files = frame_files(self.path) if self.path.is_dir() else [self.path]
+        # The change time catches a file that was replaced with its size and date kept.
+        stats = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, files)]
+        return f"{self.path.absolute()}|{type(self.reader).__name__}|{stats}"
+
+    def read(self, decoding: Decoding) -> np.ndarray:
+        still = is_image(self.path) and (decoding.frames == 1 or not is_video(self.path))
+        if self.path.is_dir():
+            files = frame_files(self.path)
+        elif still:
+            files = [self.path]
+        else:
+            return np.stack(self.reader.read(self.path, decoding.frames, decoding.shrink))
+        wanted = spread(len(files), decoding.frames)
+        frames = {i: decoding.shrink(read_image(files[i], decoding.outer)) for i in set(wanted)}
+        return np.stack([frames[index] for index in wanted])
+
+
+@dataclass(frozen=True, eq=False)
+class ArraySource:
+    """Pixels in memory: RGB, (T, H, W, 3) uint8."""
+
+    pixels: np.ndarray
+
+    def __str__(self) -> str:
+        return f"an array of shape {self.pixels.shape}"
+
+    def identity(self) -> str:
+        return f"{self.pixels.shape}|{hashlib.sha256(self.pixels.tobytes()).hexdigest()}"
+
+    def read(self, decoding: Decoding) -> np.ndarray:
+        wanted = self.pixels[spread(len(self.pixels), decoding.frames)]
+        return np.stack([decoding.shrink(frame) for frame in wanted])

@@ -1,0 +1,52 @@
+"""Small videos whose classes differ only by motion, for the demo."""
+
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from ..atomic import replacing
+
+FRAMES, SIDE = 16, 64
+# Each movement as a change of (x, y, radius) over half a clip, in pixels.
+MOVES = dict(
+    left=(-20, 0, 0),
+    right=(20, 0, 0),
+    up=(0, -20, 0),
+    down=(0, 20, 0),
+    grow=(0, 0, 7),
+    shrink=(0, 0, -7),
+    rest=(0, 0, 0),
+)
+
+
+def write_motion_videos(root: Path, per_class: int = 12, seed: int = 0) -> None:
+    """Write ``root/<move>_<move>/N.avi``: 21 classes, each a pair of movements.
+
+    The shape, its colour, its place and the background are drawn anew for every clip, so a
+    single frame says little about the class.
+    """
+    import cv2
+
+    random = np.random.default_rng(seed)
+    codec = cv2.VideoWriter.fourcc(*"MJPG")
+    for first, second in combinations(MOVES, 2):
+        for number in range(per_class):
+            with replacing(root / f"{first}_{second}" / f"{number}.avi") as path:
+                video = cv2.VideoWriter(str(path), codec, 12, (SIDE, SIDE))
+                for frame in _clip(np.array([MOVES[first], MOVES[second]]), random):
+                    video.write(frame)
+                video.release()
+
+
+def _clip(moves: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Two movements, (2, 3), as (FRAMES, SIDE, SIDE, 3) uint8."""
+    path = (moves.repeat(FRAMES // 2, axis=0) / (FRAMES // 2)).cumsum(0)
+    start = [*random.uniform(0.4 * SIDE, 0.6 * SIDE, 2), random.uniform(8, 10)]
+    x, y, radius = (path - (path.min(0) + path.max(0)) / 2 + start).T[:, :, None, None]
+    across = np.arange(SIDE)
+    corner = random.uniform(1.5, 4)  # from a diamond through a disc to a square
+    distance = (abs(across - x) ** corner + abs(across[:, None] - y) ** corner) ** (1 / corner)
+    inside = (radius - distance).clip(0, 1)[..., None]
+    background = random.uniform(0, 60, 3) + random.uniform(0, 20, (SIDE, SIDE, 1))
+    return (inside * random.uniform(150, 255, 3) + (1 - inside) * background).astype(np.uint8)

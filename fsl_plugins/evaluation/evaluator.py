@@ -1,0 +1,142 @@
+"""Scoring a model: embed each file once, then run the head on many episodes at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from mmengine.dist import all_reduce, get_dist_info
+from torch import Tensor
+
+from ..console import progress
+from ..data import Preprocess, Protocol, Storage, Subset
+from ..data.episodes import EpisodeSampler
+from ..data.preprocess import Pipeline
+from ..data.store import Store, to_device
+from ..errors import InputError
+from ..models import Learner
+from ..models.shapes import evaluating
+from .scores import Score
+
+# What goes through at once. On a CPU, work that stays in the cache is fastest.
+PIXELS_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 24}
+FLOATS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
+
+
+def in_chunks(
+    work: Callable[[slice], Tensor], count: int, size: int, label: str, unit: str
+) -> Tensor:
+    """Join ``work(chunk)`` over `count` items. Ranks share the chunks, and each gets the whole."""
+    rank, world = get_dist_info()
+    chunks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    shared = world > 1 and len(chunks) >= world
+    chunks = chunks[rank::world] if shared else chunks
+    whole = torch.empty(0)
+    with progress(label, sum(chunk.stop - chunk.start for chunk in chunks), unit) as bar:
+        for chunk in chunks:
+            part = work(chunk)
+            if chunk is chunks[0]:
+                whole = part.new_zeros((count, *part.shape[1:]))
+            whole[chunk] = part
+            bar.update(len(part))
+    if shared:
+        all_reduce(whole)  # the other ranks' rows are zeros, so the sum is exact
+    return whole
+
+
+def clips_at_once(preprocess_shape: Sequence[int], device: torch.device) -> int:
+    """How many clips of (C, T, H, W) to embed in a batch."""
+    return max(1, PIXELS_AT_ONCE[device.type] // math.prod(preprocess_shape[1:]))
+
+
+def embed(learner: Learner, pipeline: Pipeline, store: Store, indices: np.ndarray) -> Tensor:
+    """The features of the clips `indices`, (N,), of a store: (N, ...) float32."""
+    size = clips_at_once((0, *store.shape[:3]), store.device)
+    with evaluating(learner):
+        features = in_chunks(
+            lambda chunk: learner.embed(pipeline(store.take(indices[chunk]))),
+            len(indices),
+            size,
+            "Embedding",
+            "file",
+        )
+    if not features.isfinite().all():
+        raise InputError("The model's features are not finite. Train it with a lower rate.")
+    return features
+
+
+def episode_accuracy(
+    learner: Learner, features: Tensor, episodes: np.ndarray, protocol: Protocol
+) -> np.ndarray:
+    """The percentage right, (E,), in `episodes`, (E, S + Q), which index `features`, (N, ...)."""
+    device, cut = features.device, protocol.support
+    rows, labels = to_device(episodes, device), to_device(protocol.labels(), device)
+
+    def take(indices: Tensor) -> Tensor:
+        return features.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+
+    def right(chunk: slice) -> Tensor:
+        support, query = take(rows[chunk, :cut]), take(rows[chunk, cut:])
+        # The learner gets the support labels only.
+        logits = learner.classify(support, labels[:cut].expand(len(query), -1), query, protocol.way)
+        return (logits.argmax(-1) == labels[cut:]).sum(1)
+
+    queries = len(labels) - cut
+    floats = learner.head.footprint(cut, queries, protocol.way, features[0].numel())
+    with evaluating(learner):
+        size = max(1, FLOATS_AT_ONCE[device.type] // floats)
+        counts = in_chunks(right, len(episodes), size, "Scoring", "episode")
+    return counts.cpu().numpy() * (100 / queries)
+
+
+class Evaluator:
+    """Scores any model on fixed episodes, which depend only on the seed and the file list.
+
+    Without protocols it scores plain classification of every file.
+    """
+
+    def __init__(
+        self,
+        subset: Subset,
+        storage: Storage,
+        preprocess: Preprocess,
+        protocols: Sequence[Protocol],
+        episodes: int,
+        seed: int,
+    ) -> None:
+        self.subset, self.storage = subset, storage
+        self.pipeline = Pipeline(preprocess).to(storage.device)
+        self.episodes = {
+            protocol: EpisodeSampler(subset, protocol, seed, subset.name).draw(np.arange(episodes))
+            for protocol in protocols
+        }
+
+    def scorers(self, learner: Learner) -> list[Callable[[], Score]]:
+        """Embed now; each call then scores one protocol with the head as it is at that time."""
+        used = (
+            np.zeros(len(self.subset), bool) if self.episodes else np.ones(len(self.subset), bool)
+        )
+        for episodes in self.episodes.values():
+            used[episodes] = True
+        store = self.storage.open(self.subset, self.pipeline.decoding)
+        features = embed(learner, self.pipeline, store, np.flatnonzero(used))
+        row_of = used.cumsum() - 1
+
+        def on_episodes(protocol: Protocol) -> Score:
+            accuracy = episode_accuracy(
+                learner, features, row_of[self.episodes[protocol]], protocol
+            )
+            return Score(protocol, accuracy, learner.transductive)
+
+        def on_files() -> Score:
+            with evaluating(learner):
+                guesses = learner.class_logits(features).argmax(1).cpu().numpy()
+            protocol = Protocol(len(self.subset.classes), 0, 0)
+            return Score(protocol, 100.0 * (guesses == self.subset.labels), False)
+
+        return [partial(on_episodes, protocol) for protocol in self.episodes] or [on_files]
+
+    def __call__(self, learner: Learner) -> list[Score]:
+        """A score for each protocol. The learner's weights, buffers and mode are unchanged."""
+        return [score() for score in self.scorers(learner)]

@@ -1,0 +1,5 @@
+"""Encoders: a backbone and its attention."""
+
+from .gated import Encoder, Encoding
+
+__all__ = ["Encoder", "Encoding"]

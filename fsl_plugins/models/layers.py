@@ -1,0 +1,90 @@
+"""The layers that components share, and the two switches that the fast path sets on them."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+import torch.nn.functional as F
+from mmcv.cnn import ConvModule
+from torch import Tensor, nn
+
+from .. import kernels
+from .shapes import per_frame
+
+
+class ConvNet(nn.Sequential):
+    """Layers that may run in bf16. What comes out is always float32.
+
+    Attributes:
+        bf16: Set by the fast path. Nothing outside a `ConvNet` runs in reduced precision.
+    """
+
+    bf16 = False
+
+    def forward(self, x: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
+        """Run the layers from `start` up to `stop`."""
+        return self.run(list(self)[start:stop], x)
+
+    def run(self, layers: Iterable[nn.Module], x: Tensor) -> Tensor:
+        """Run any layers in this net's precision."""
+        # Cached casts of the weights would go stale inside a CUDA graph.
+        with torch.autocast(x.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+            for layer in layers:
+                x = layer(x)
+        return x.float()
+
+
+class ConvBlock(ConvModule):
+    """3x3(x3) convolution, batch norm, ReLU and max pooling: (B, C, T, H, W) -> the same layout.
+
+    Args:
+        pool: The window over (T, H, W). It shrinks to fit a smaller map.
+        temporal: Whether the convolution spans frames; otherwise each frame is on its own.
+
+    Attributes:
+        fused: Set by the fast path: compute the same thing with `kernels`.
+    """
+
+    fused = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        channels: int,
+        pool: tuple[int, int, int] = (1, 1, 1),
+        temporal: bool = True,
+        padding: int = 1,
+    ) -> None:
+        conv, norm = ("Conv3d", "BN3d") if temporal else ("Conv2d", "BN2d")
+        super().__init__(
+            in_channels,
+            channels,
+            kernel_size=3,
+            padding=padding,
+            conv_cfg=dict(type=conv),
+            norm_cfg=dict(type=norm),
+        )
+        self.temporal, self.pool = temporal, pool if temporal else pool[1:]
+        nn.init.normal_(self.conv.weight, std=math.sqrt(2 / (9 * channels)))
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return self._block(x) if self.temporal else per_frame(self._block, x)
+
+    def after_conv(self, y: Tensor) -> Tensor:
+        """Norm, ReLU and pooling of a convolution's output, (B, C, [T,] H, W)."""
+        window = self._window(y.shape[2:])
+        if self.fused:
+            return kernels.norm_relu_pool(y, self.norm, window)
+        y = self.norm(y).relu()
+        return (
+            (F.max_pool3d if self.temporal else F.max_pool2d)(y, window) if max(window) > 1 else y
+        )
+
+    def _block(self, x: Tensor) -> Tensor:
+        if not self.fused:
+            return self.after_conv(self.conv(x))
+        sides = [side + 2 * self.conv.padding[0] - 2 for side in x.shape[2:]]
+        return kernels.conv_block(x, self.conv, self.norm, self._window(sides))
+
+    def _window(self, sides: Iterable[int]) -> tuple[int, ...]:
+        return tuple(min(wanted, side) for wanted, side in zip(self.pool, sides, strict=True))

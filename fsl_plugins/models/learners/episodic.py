@@ -1,0 +1,114 @@
+"""The episodic learner, on which the others build."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from ...batch import Batch, Stream
+from ...errors import InputError
+from ...registry import ENCODERS, HEADS, LEARNERS, LOSSES, POOLERS, SELF_SUPERVISIONS
+from ..encoders import Encoding
+from ..losses import Pass
+from ..shapes import Shape, output_shape
+
+
+@LEARNERS.register_module("Episodic")
+class Learner(nn.Module):
+    """Encoder, pooler and head, trained on episodes by the head's loss and any extra ones.
+
+    Args:
+        encoder, pooler, head: Their configs. The encoder's type defaults to ``Encoder``.
+        self_supervision: A task's config. Each clip is then encoded transformed as well.
+        losses: Name -> an extra loss's config.
+        in_shape: (C, T, H, W) of a clip (given by the builder).
+
+    Attributes:
+        streams: Name -> the data that `forward` needs.
+        few_shot: Whether it is scored on new classes; otherwise on new files of its own classes.
+        twice_differentiated: Whether its layers' gradients are themselves differentiated.
+    """
+
+    few_shot = True
+    twice_differentiated = False
+    train_stream = Stream()
+
+    def __init__(
+        self,
+        encoder: dict,
+        pooler: dict,
+        head: dict,
+        self_supervision: dict | None = None,
+        losses: Mapping[str, dict | None] | None = None,
+        *,
+        in_shape: Shape,
+    ) -> None:
+        super().__init__()
+        self.encoder = ENCODERS.build({"type": "Encoder"} | encoder, in_shape=in_shape)
+        shape = self.encoder.out_shape
+        self.pooler = POOLERS.build(pooler, in_channels=shape[0], in_shape=shape)
+        self.feature_shape = output_shape(self.pooler, shape)
+        self.head = self.build_head(head)
+
+        self.task = self_supervision and SELF_SUPERVISIONS.build(self_supervision, map_shape=shape)
+        self.losses = nn.ModuleDict()
+        self.streams = {"train": self.train_stream}
+        for name, settings in (losses or {}).items():
+            if settings is not None:
+                self.losses[name] = loss = LOSSES.build(
+                    settings, encoder=self.encoder, task=self.task
+                )
+                self.streams |= loss.streams
+        if self.task and not self.losses:
+            raise InputError("self_supervision does nothing without a loss in model.losses.")
+
+    def build_head(self, settings: dict) -> nn.Module:
+        """A head for this model's features."""
+        kind = self.pooler.produces
+        accepted = HEADS.get(settings.get("type")).accepts
+        if kind not in accepted:
+            raise InputError(
+                f"{settings['type']} takes {' or '.join(accepted)} features, but "
+                f"{type(self.pooler).__name__} makes a {kind}. Choose another head or pooler."
+            )
+        return HEADS.build(settings, in_shape=self.feature_shape, kind=kind)
+
+    @property
+    def transductive(self) -> bool:
+        """Whether a query's logits depend on the other queries."""
+        return self.head.transductive
+
+    def embed(self, clips: Tensor) -> Tensor:
+        """(B, C, T, H, W) -> (B, ...): all that can be computed from a clip on its own."""
+        return self.pooler(self.encoder(clips).map)
+
+    def classify(self, support: Tensor, labels: Tensor, query: Tensor, way: int) -> Tensor:
+        """What `embed` gave, as (E, S, ...), (E, S) and (E, Q, ...) -> logits (E, Q, way)."""
+        return self.head(support, labels, query, way)
+
+    def feature_loss(self, batch: Batch, features: Tensor) -> Tensor:
+        """The learner's own loss, given a feature for each of the batch's clips."""
+        return self.head.loss(self.head(*batch.episodes(features)), batch.targets)
+
+    def assess(self, batch: Batch) -> tuple[Tensor, Encoding]:
+        """The learner's own loss on a batch, and the encoding behind it."""
+        encoding = self.encoder(batch.clips)
+        return self.feature_loss(batch, self.pooler(encoding.map)), encoding
+
+    def encode_both(self, batches: Mapping[str, Batch]) -> Pass:
+        """Encode the training clips and a transformed copy of each, in one pass."""
+        assert self.task
+        clips = batches["train"].clips
+        draw = self.task.draw(len(clips), clips.device)
+        both = self.encoder(torch.cat([clips, self.task.apply(clips, draw)]))
+        return Pass(batches, self.assess, *both.split(len(clips)), draw)
+
+    def forward(self, batches: Mapping[str, Batch]) -> dict[str, Tensor]:
+        """A batch for each stream -> the named, weighted terms whose sum is minimised."""
+        if self.task:
+            run = self.encode_both(batches)
+            own = self.feature_loss(batches["train"], self.pooler(run.encoding.map))
+        else:
+            own, encoding = self.assess(batches["train"])
+            run = Pass(batches, self.assess, encoding)
+        return {"task": own} | {name: loss.weight * loss(run) for name, loss in self.losses.items()}

@@ -1,0 +1,132 @@
+"""Every registry, and the discovery of plug-ins."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib import import_module, metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import mmengine.registry
+
+from .console import say
+from .errors import InputError, unknown
+
+
+class Registry(mmengine.registry.Registry):
+    """An mmengine registry that accepts registered names only, and checks settings.
+
+    The stock one imports any dotted path given as ``type``, so a model file could run code.
+    """
+
+    def __init__(
+        self, kind: str, location: str, parent: mmengine.registry.Registry | None = None
+    ) -> None:
+        locations = [f"fsl_plugins.{location}"]
+        super().__init__(kind, parent=parent, scope="fsl_plugins", locations=locations)
+
+    def components(self) -> dict[str, Any]:
+        """Name -> class, with those of installed plug-ins."""
+        self.import_from_location()
+        installed_plugins()
+        return dict(self.module_dict)
+
+    def get(self, key: Any) -> Any:
+        """The class registered as `key`."""
+        known = {**(self.parent.module_dict if self.parent else {}), **self.components()}
+        if not isinstance(key, str) or key not in known:
+            error = unknown(self.name, key, known)
+            raise InputError(f"{error} If it is your own, pass --import MODULE.")
+        return known[key]
+
+    def full_name(self, typed: str) -> str:
+        """The name that a user means: ``simple_shot`` is ``SimpleShotHead``."""
+
+        def plain(name: str) -> str:
+            return re.sub(r"[-_]", "", name.lower()).removesuffix(self.name)
+
+        names = self.components()
+        matches = [name for name in names if plain(name) == plain(typed)]
+        return matches[0] if typed not in names and len(matches) == 1 else typed
+
+    def build(self, cfg: Any, **context: Any) -> Any:  # type: ignore[override]
+        """Build ``dict(type=NAME, **settings)``, adding what it asks for of `context`."""
+        if not isinstance(cfg, Mapping) or "type" not in cfg:
+            raise InputError(f"A {self.name} is written dict(type=NAME, ...); found {cfg!r}.")
+        settings = dict(cfg)
+        name = settings.pop("type")
+        component = self.get(name)
+        parameters = check_settings(name, component, settings)
+        arguments = {key: value for key, value in context.items() if key in parameters} | settings
+        try:
+            return component(**arguments)
+        except InputError:
+            raise
+        except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+            raise InputError(f"Cannot build {name} from {settings}: {error}") from error
+
+
+def check_settings(name: str, component: Callable, settings: Iterable[str]) -> set[str]:
+    """Refuse settings that `component` does not take; return the names of those that it does."""
+    names: set[str] = set()
+    # A constructor that takes **kwargs is assumed to pass them on to its base class.
+    bases = getattr(component, "__mro__", [component])
+    for base in (base for base in bases if not isinstance(base, type) or "__init__" in vars(base)):
+        parameters = inspect.signature(base).parameters.values()
+        names |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            for key in set(settings) - names:
+                raise unknown(f"{name} setting", key, names)
+            break
+        if base.__module__.startswith("torch."):
+            break
+    return names
+
+
+@cache
+def installed_plugins() -> dict[str, ModuleType]:
+    """Import the entry points in the group ``fsl_plugins``. A broken one is named and skipped."""
+    plugins = {}
+    for entry in metadata.entry_points(group="fsl_plugins"):
+        try:
+            plugins[entry.name] = import_module(entry.module)
+        except Exception as error:
+            say(f"Skipped the broken plug-in {entry.name!r} ({entry.module}): {error!r}")
+    return plugins
+
+
+def import_plugins(modules: Iterable[str], folder: Path = Path()) -> None:
+    """Import modules by name, or by the path of a ``.py`` file, looking in `folder` too."""
+    for module in modules:
+        file = folder / module
+        home, name = (file.parent, file.stem) if file.suffix == ".py" else (folder, module)
+        if str(home.resolve()) not in sys.path:
+            sys.path.append(str(home.resolve()))
+        try:
+            import_module(name)
+        except Exception as error:
+            raise InputError(f"Cannot import {module!r}: {error!r}") from error
+
+
+BACKBONES = Registry("backbone", "models")
+ATTENTIONS = Registry("attention", "models")
+ENCODERS = Registry("encoder", "models")
+POOLERS = Registry("pooler", "models")
+HEADS = Registry("head", "models")
+SELF_SUPERVISIONS = Registry("self-supervision", "models")
+LOSSES = Registry("loss", "models")
+LEARNERS = Registry("learner", "models")
+DATASETS = Registry("data set", "data")
+READERS = Registry("reader", "data")
+AUGMENTATIONS = Registry("augmentation", "data")
+LOOPS = Registry("loop", "engine", parent=mmengine.registry.LOOPS)
+HOOKS = Registry("hook", "engine", parent=mmengine.registry.HOOKS)
+
+MODEL_REGISTRIES = (
+    *(BACKBONES, ATTENTIONS, ENCODERS, POOLERS, HEADS),
+    *(SELF_SUPERVISIONS, LOSSES, LEARNERS),
+)
+REGISTRIES = (*MODEL_REGISTRIES, DATASETS, READERS, AUGMENTATIONS, LOOPS, HOOKS)

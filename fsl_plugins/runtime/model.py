@@ -1,0 +1,89 @@
+"""Building a model from its config."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..config import Config
+from ..data import Preprocess
+from ..errors import InputError
+from ..models import Learner
+from ..registry import BACKBONES, LEARNERS, check_settings
+from .devices import reseed
+
+
+@dataclass
+class Model:
+    """A network with all that is needed to rebuild and feed it.
+
+    Attributes:
+        learner: The network.
+        config: Its ``model`` config.
+        preprocess: Its input.
+        record: How it was trained: data, protocol, classes seen and pretraining.
+    """
+
+    learner: Learner
+    config: Config
+    preprocess: Preprocess
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def trained_with(self) -> Config:
+        """The data and the protocols of its training run, as a config.
+
+        Only these keys are passed on: a record may come from a stranger's file.
+        """
+        saved = self.record.get("config")
+        keys = ("data", "val_cfg", "test_cfg")
+        return {key: saved[key] for key in keys if key in saved} if isinstance(saved, dict) else {}
+
+    def swap_head(self, settings: Config) -> None:
+        """Replace the head by one that has nothing to train."""
+        head = self.learner.build_head(settings)
+        if head.trainable:
+            raise InputError(
+                f"{settings['type']} has weights to train, so it cannot be swapped in. "
+                "Train with it, or choose a head that has none, such as ProtoHead."
+            )
+        self.learner.head, self.config = head, self.config | dict(head=settings)
+
+
+def learner_class(config: Config | None) -> type[Learner]:
+    """The class that a ``model`` config names."""
+    if not isinstance(config, dict):
+        raise InputError("The config has no model. Inherit one: _base_ = 'arn/ssa_rot_hmdb'.")
+    return LEARNERS.get(config.get("type", "Episodic"))
+
+
+def build_model(config: Config, preprocess: Config, seed: int = 0, **facts: int) -> Model:
+    """Build a ``model`` config, with initial weights that depend only on `seed`.
+
+    `facts` about the task (``way``, ``num_classes``) are written into the config of a learner
+    that takes them, so that its model file is complete.
+    """
+    taken = check_settings("model", learner_class(config), ())
+    config = dict(type="Episodic") | {key: facts[key] for key in facts if key in taken} | config
+    backbones = BACKBONES.components()
+    for part in components(config):
+        if part["type"] in backbones:
+            preprocess = preprocess | backbones[part["type"]].preprocessing(part)
+    inputs = Preprocess(**preprocess)
+    with torch.random.fork_rng(devices=[]):
+        reseed(torch.device("cpu"), seed, "weights")
+        return Model(LEARNERS.build(config, in_shape=inputs.shape), config, inputs)
+
+
+def sections(config: Any) -> Iterator[Config]:
+    """Every dict in `config`, at any depth."""
+    if isinstance(config, dict):
+        yield config
+    if isinstance(config, dict | list | tuple):
+        for value in config.values() if isinstance(config, dict) else config:
+            yield from sections(value)
+
+
+def components(config: Config) -> list[Config]:
+    """Every dict in `config` that names a component."""
+    return [section for section in sections(config) if isinstance(section.get("type"), str)]
