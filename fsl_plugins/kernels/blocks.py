@@ -36,8 +36,8 @@ def conv_block(x: Tensor, conv: Conv, norm: Norm, pool: tuple[int, ...]) -> Tens
     """
     precision = _precision(x)
     if _is_foldable(conv) and precision in (torch.float32, torch.bfloat16):
-        sides = zip(x.shape[2:], conv.padding, strict=True)
-        shape = [x.shape[0], conv.out_channels, *(n + 2 * int(pad) - 2 for n, pad in sides)]
+        sides = [x.shape[2 + axis] + 2 * int(conv.padding[axis]) - 2 for axis in range(x.ndim - 2)]
+        shape = [x.shape[0], conv.out_channels, *sides]
         if _is_regular(shape, norm, pool):
             needs_grad = torch.is_grad_enabled() and x.requires_grad
             is_thin = x.shape[1] <= THIN and not needs_grad and max(pool) > 1

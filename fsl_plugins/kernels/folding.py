@@ -37,7 +37,7 @@ def folded_block(
 ) -> Tensor:
     """The block's output (B,O,[T',]H',W') for an ``x`` (B,C,[T,]H,W) that needs no gradient."""
     is_image = x.ndim == 4
-    borders = [int(size) for size in reversed(conv.padding) for _ in range(2)]
+    borders = [int(conv.padding[axis]) for axis in reversed(range(x.ndim - 2)) for _ in range(2)]
     clips = F.pad(x.to(precision).movedim(1, -1), [0, 0, *borders])
     filters = conv.weight.movedim(1, -1)
     if is_image:

@@ -43,7 +43,8 @@ def programs_take_several_rounds(monkeypatch):
 
 @pytest.mark.skipif(INTERPRETED, reason="already in the interpreter")
 def test_in_the_interpreter():
-    pytest.importorskip("triton")
+    # Older interpreters fail on loops of run-time length with a recent NumPy.
+    pytest.importorskip("triton", minversion="3.8")
     # Triton reads the switch when it is imported, so it takes a new process.
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     environment = os.environ | {"TRITON_INTERPRET": "1"}
