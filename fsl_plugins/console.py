@@ -1,5 +1,6 @@
 """Progress and notes, on standard error, so that standard output holds only results."""
 
+import io
 import os
 import sys
 
@@ -11,21 +12,20 @@ def first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
+class _Lines(tqdm):
+    """Progress as whole lines, for a log file, where a bar cannot redraw itself."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg is None:
+            print(self, file=sys.stderr, flush=True)
+
+
 def progress(label: str, total: int, unit: str, done: int = 0) -> tqdm:
-    """A bar with time left. Quick jobs show none, and a log file gets few updates."""
-    terminal = sys.stderr.isatty()
-    return tqdm(
-        desc=label,
-        total=total,
-        initial=done,
-        unit=unit,
-        delay=0.5 if terminal else 2,
-        mininterval=0.2 if terminal else 10,
-        maxinterval=60,
-        dynamic_ncols=True,
-        leave=not terminal,
-        disable=not first_rank(),
-    )
+    """A bar with time left; without a terminal, a line every ten seconds. Quick jobs show none."""
+    shared = dict(desc=label, total=total, initial=done, unit=unit, disable=not first_rank())
+    if sys.stderr.isatty():
+        return tqdm(**shared, delay=0.5, dynamic_ncols=True, leave=False)
+    return _Lines(**shared, file=io.StringIO(), delay=10, mininterval=10, ncols=0, leave=False)
 
 
 def say(message: str) -> None:

@@ -65,7 +65,7 @@ class Registry(mmengine.registry.Registry):
             return component(**arguments)
         except InputError:
             raise
-        except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        except Exception as error:  # a setting of the wrong type can raise anything
             raise InputError(f"Cannot build {name} from {settings}: {error}") from error
 
 

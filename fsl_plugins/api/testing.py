@@ -84,8 +84,10 @@ def score(
 
 def _change_model(model: Model, wanted: Config) -> bool:
     """Apply options that change the model but not its weights. Says whether the head is new."""
-    new_head = wanted["head"] != model.config["head"]
-    if wanted["head"].get("type") != model.config["head"]["type"]:
+    new_head = wanted.get("head") != model.config.get("head")
+    if new_head and "head" not in model.config:
+        raise InputError(f"A {model.config['type']} model has no head to swap.")
+    if new_head and wanted["head"].get("type") != model.config["head"]["type"]:
         model.swap_head(wanted["head"])
     if wanted != model.config:
         changed = build_model(wanted, vars(model.preprocess)).learner

@@ -44,7 +44,7 @@ def train(
     barrier()
     if is_main_process():
         write_json(folder / files.CONFIG, config | dict(work_dir=None))
-        write_split(folder / files.SPLIT, experiment.split)
+        write_split(folder / files.SPLIT, experiment.dataset.classes)
     sizes = [f"{len(s.classes)} {s.name} ({len(s)} files)" for s in experiment.subsets.values()]
     say(f"Classes: {', '.join(sizes)}.")
     say(f"Training on {where} ({runner.speed}) from step {runner.iter}, in {folder}.")

@@ -19,12 +19,12 @@ def check_pixels(width: float, height: float) -> None:
         raise InputError(f"{width:.0f}x{height:.0f} is over the limit of {MAX_PIXELS:,} pixels")
 
 
-def read_image(path: Path, size: int) -> np.ndarray:
+def read_image(path: Path, size: int | None = None) -> np.ndarray:
     """An image file as upright RGB, (H, W, 3) uint8, with enough detail to resize to `size`."""
     with Image.open(path) as image:
         check_pixels(*image.size)
-        # A JPEG decodes several times faster at a fraction of its size.
-        image.draft(None, (2 * size, 2 * size))
+        if size:  # a JPEG decodes several times faster at a fraction of its size
+            image.draft(None, (2 * size, 2 * size))
         return to_rgb(image)
 
 

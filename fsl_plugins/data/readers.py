@@ -78,4 +78,5 @@ class DecordReader(Reader):
 
     def open(self, path: Path) -> tuple[int, Iterator[Fetch]]:
         video = self.decord.VideoReader(str(path.resolve()), num_threads=1)
+        # Where a header overstates the count, decord repeats the last frame to make it up.
         return len(video), (video.next().asnumpy for _ in range(len(video)))

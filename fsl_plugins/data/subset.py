@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import InputError, listed
+from .hashing import shuffled
 from .sources import Source
 
 
@@ -52,3 +54,26 @@ class Subset:
         """A digest of the file list: equal lists give equal episodes."""
         listing = [(label, [e.name for e in self.members[label]]) for label in self.classes]
         return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
+
+    def without_files(self, share: float, name: str, seed: int) -> tuple["Subset", "Subset"]:
+        """The rest, and a subset called `name` with a random `share` of each class."""
+        if few := [label for label in self.classes if len(self.members[label]) < 2]:
+            raise InputError(f"Too few {self.name} files to hold some out in {listed(few)}.")
+        rest, held = {}, {}
+        for label, examples in self.members.items():
+            order, count = shuffled(examples, seed, name), max(1, round(share * len(examples)))
+            rest[label], held[label] = order[count:], order[:count]
+        return Subset(self.name, rest), Subset(name, held)
+
+    def without_classes(self, count: int, name: str, seed: int) -> tuple["Subset", "Subset"]:
+        """The rest, and a subset called `name` with `count` random classes.
+
+        The turns of a character, ``label/90``, stay together.
+        """
+        families = [label.partition("/")[0] for label in self.classes]
+        order = shuffled(sorted(set(families)), seed, name)
+        chosen = set(order[: count * len(order) // len(families)])
+        sides: tuple[dict, dict] = {}, {}
+        for label, family in zip(self.classes, families, strict=True):
+            sides[family in chosen][label] = self.members[label]
+        return Subset(self.name, sides[0]), Subset(name, sides[1])

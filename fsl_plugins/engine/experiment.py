@@ -9,7 +9,7 @@ import torch
 
 from .. import __version__
 from ..config import Config
-from ..data import Dataset, Feed, Protocol, Storage
+from ..data import Dataset, Feed, Protocol, Storage, Subset
 from ..errors import InputError, listed
 from ..evaluation import Evaluator, HeadData, Score
 from ..registry import DATASETS
@@ -35,14 +35,26 @@ class Experiment:
         frames = model.preprocess.frames if model else config["preprocess"]["frames"]
         name = config["data"].get("type")
         self.dataset: Dataset = DATASETS.build(config["data"], name=name, video=frames > 1)
-        self.way = config["val_cfg"]["way"] or config["test_cfg"]["way"]
+        self.way = config["test_cfg"]["way"]
         self.few_shot = (model.learner if model else learner_class(config["model"])).few_shot
         if self.few_shot:
-            self.subsets = self.dataset.subsets(max(self.way, config["test_cfg"]["way"]))
+            self.subsets = self.dataset.subsets(self.way)
         else:
             self.subsets = self.dataset.file_subsets()
-        self.split = {part: subset.classes for part, subset in self.subsets.items()}
         self.model = model or self._new_model()
+        if (
+            model
+            and not self.few_shot
+            and self.subsets["test"].classes != model.record.get("classes_seen")
+        ):
+            raise InputError(
+                f"{self.dataset.root} has other classes than the model was trained on."
+            )
+        # Validation classes that gave a reward are no longer new to the model.
+        if model and (seen := set(self._seen(model, "val"))):
+            val = self.subsets["val"]
+            new = {label: val.members[label] for label in val.classes if label not in seen}
+            self.subsets["val"] = Subset("val", new) if len(new) >= self.way else val
 
     def _new_model(self) -> Model:
         config = self.config
@@ -50,7 +62,7 @@ class Experiment:
         model = build_model(config["model"], config["preprocess"], config["seed"], **facts)
         parts = {stream.part for stream in model.learner.streams.values()}
         if "reward" in parts:
-            self.subsets = self.dataset.with_reward(self.subsets, self.way, self.few_shot)
+            self._set_reward_aside()
         seen = {label for part in parts for label in self.subsets[part].classes}
         selecting = set(self.subsets["val"].classes)
         model.record = dict(
@@ -68,6 +80,22 @@ class Experiment:
             if config[key]:
                 self._start_from(model, key, part)
         return model
+
+    def _set_reward_aside(self) -> None:
+        """Half of the validation classes; in plain classification, a fifth of the training files.
+
+        Validation classes that are too few to halve serve for both, which the results state.
+        """
+        subsets, seed = self.subsets, self.dataset.split_seed
+        half = len(subsets["val"].classes) // 2
+        if not self.few_shot:
+            subsets["train"], subsets["reward"] = subsets["train"].without_files(
+                0.2, "reward", seed
+            )
+        elif half >= self.way:
+            subsets["val"], subsets["reward"] = subsets["val"].without_classes(half, "reward", seed)
+        else:
+            subsets["reward"] = subsets["val"]
 
     def _start_from(self, model: Model, key: str, part: str) -> None:
         path = self.config[key]
@@ -111,7 +139,7 @@ class Experiment:
     @cached_property
     def _val_protocol(self) -> Protocol:
         val, test = self.config["val_cfg"], self.config["test_cfg"]
-        way = val["way"] or min(self.way, max(2, len(self.subsets["val"].classes)))
+        way = min(val["way"] or self.way, max(2, len(self.subsets["val"].classes)))
         shot = val["shot"] or self.config["train_cfg"]["shot"]
         return Protocol(way, shot, val["query"] or test["query"])
 
@@ -130,7 +158,12 @@ class Experiment:
     def _evaluator(
         self, part: str, protocols: list[Protocol], episodes: int, seed: int
     ) -> Evaluator:
-        protocols = protocols if self.few_shot else []
+        protocols, only = protocols if self.few_shot else [], self.model.learner.way
+        if only and protocols[0].way != only:
+            raise InputError(
+                f"This model is made for {only}-way episodes, so it cannot be scored on "
+                f"{protocols[0].way}-way ones ({part}). Pass the same --way throughout."
+            )
         subset, preprocess = self.subsets[part], self.model.preprocess
         return Evaluator(subset, self.storage, preprocess, protocols, episodes, seed)
 

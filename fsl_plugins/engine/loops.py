@@ -73,22 +73,29 @@ class TrainLoop(BaseLoop):
         outputs = None
         if log:
             all_reduce(self.sums, "mean")
-            outputs, self.sums, self.summed = self.recent_means(), None, 0
+            outputs, self.sums, self.summed = self._recent_means(), None, 0
+            self._stop_unless_finite(outputs)
         self.runner.call_hook("after_train_iter", **where, outputs=outputs)
         self.iter += 1
 
-    def recent_means(self) -> dict[str, float]:
-        """Each value's mean since the last logging step. It stops a run that has diverged."""
+    def check_finite(self) -> None:
+        """Stop if a loss since the last logging step, or a weight, is not finite."""
+        state = self.runner.model.state_dict().values()
+        healthy = torch.stack([value.isfinite().all() for value in state]).all()
+        self._stop_unless_finite(self._recent_means() | {"a weight": 0 if healthy else math.nan})
+
+    def _recent_means(self) -> dict[str, float]:
         sums = [] if self.sums is None else self.sums.tolist()
-        means = {name: v / self.summed for name, v in zip(self.step.names, sums, strict=False)}
-        for name, mean in means.items():
-            if not math.isfinite(mean):
+        return {name: v / self.summed for name, v in zip(self.step.names, sums, strict=False)}
+
+    def _stop_unless_finite(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            if not math.isfinite(value):
                 raise InputError(
-                    f"Training diverged: {name} is {mean} by step {self.iter + 1}. Nothing from "
+                    f"Training diverged: {name} is {value} by step {self.iter + 1}. Nothing from "
                     "those steps was saved. Lower optim_wrapper.optimizer.lr, or set "
                     "optim_wrapper.clip_grad.max_norm."
                 )
-        return means
 
 
 @LOOPS.register_module()

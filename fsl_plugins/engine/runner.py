@@ -101,7 +101,7 @@ class FewShotRunner(Runner):
         """Write all that `resume` needs."""
         if not is_main_process():
             return
-        self.train_loop.recent_means()  # never save weights that have diverged
+        self.train_loop.check_finite()
         checkpoint = dict(
             meta=dict(iter=self.iter, data=self._fingerprints()),
             state_dict=self.model.state_dict(),

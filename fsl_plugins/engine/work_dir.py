@@ -48,5 +48,6 @@ def check_work_dir(folder: Path, config: Config, resume: bool) -> None:
     if changes:
         raise InputError(
             f"Cannot resume {folder} with another config: {'; '.join(changes)}. Repeat the first "
-            f"command with --resume, or start a new run with --cfg-options load_from={folder / MODEL}."
+            "command with --resume, or start a new run from these weights with "
+            f"--cfg-options load_from={folder / MODEL}."
         )

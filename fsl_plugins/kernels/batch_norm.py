@@ -25,6 +25,9 @@ def track(norm: Norm, mean: Tensor, var: Tensor, count: int) -> None:
     norm.num_batches_tracked.add_(1)
     rate = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
     running_mean, running_var = running_statistics(norm)
+    if not torch.compiler.is_compiling():
+        # A plain pass through the same layer has saved them for a backward that won't read them.
+        running_mean, running_var = running_mean.data, running_var.data
     running_mean.lerp_(mean.detach().to(running_mean.dtype), rate)
     running_var.lerp_(var.detach().to(running_var.dtype) * (count / (count - 1)), rate)
 

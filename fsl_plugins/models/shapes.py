@@ -35,3 +35,10 @@ def per_frame(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """
     frames = layer(x.transpose(1, 2).flatten(0, 1))
     return frames.unflatten(0, (-1, x.shape[2])).transpose(1, 2)
+
+
+class PerFrame(nn.Sequential):
+    """2-D layers that run on each frame of (B, C, T, H, W)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return per_frame(super().forward, x)

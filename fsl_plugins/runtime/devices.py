@@ -1,6 +1,9 @@
 """Choosing a device, and seeding it."""
 
+import ctypes
 import os
+import platform
+from functools import cache
 
 import torch
 
@@ -34,3 +37,12 @@ def reseed(device: torch.device, *keys: int | str) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep large freed blocks. It would unmap each map, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**31 - 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -37,7 +38,13 @@ class Model:
         """
         saved = self.record.get("config")
         keys = ("data", "val_cfg", "test_cfg")
-        return {key: saved[key] for key in keys if key in saved} if isinstance(saved, dict) else {}
+        saved = saved if isinstance(saved, dict) else {}
+        config = {key: dict(saved[key]) for key in keys if isinstance(saved.get(key), dict)}
+        # A data set may be downloaded into its root, so a file does not get to make one up.
+        data = config.get("data", {})
+        if data.get("type") != "folder" and not any(Path(str(data.get("root"))).glob("*/")):
+            data.pop("root", None)
+        return config
 
     def swap_head(self, settings: Config) -> None:
         """Replace the head by one that has nothing to train."""

@@ -12,6 +12,7 @@ from .. import kernels
 from ..models import Learner
 from ..models.layers import ConvBlock, ConvNet
 from ..registry import REGISTRIES
+from .devices import reuse_freed_memory
 
 # Compiling takes about half a minute, which a shorter run would not win back.
 COMPILE_FROM_STEPS = 2000
@@ -58,7 +59,7 @@ class Speed:
         given = {k: v for k, v in (settings or {}).items() if k in vars(chosen) and v is not None}
         chosen = replace(chosen, **given)
         # Neither a custom kernel's backward nor a compiled one can be differentiated.
-        if learner.twice_differentiated:
+        if learner.functional:
             chosen = replace(chosen, kernels=False, compile=False)
         return replace(chosen, graph=chosen.graph and cuda)
 
@@ -71,6 +72,8 @@ def accelerate(learner: Learner, device: torch.device, speed: Speed | None = Non
     speed = speed or Speed.choose(device, learner)
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
+    else:
+        reuse_freed_memory()
     for part in learner.to(device).modules():
         if isinstance(part, ConvNet):
             part.bf16 = speed.bf16
@@ -84,12 +87,18 @@ def accelerate(learner: Learner, device: torch.device, speed: Speed | None = Non
     return learner
 
 
-def _convolve_short_clips(conv: nn.Conv3d, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _convolve_short_clips(
+    conv: nn.Conv3d, x: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
     """A 3-D convolution that pads time itself when the clip is shorter than the kernel.
 
     There, oneDNN's bfloat16 weight gradient reads and writes out of bounds, without an error.
     """
-    if x.shape[2] >= weight.shape[2] or isinstance(conv.padding, str) or conv.padding_mode != "zeros":
+    if (
+        x.shape[2] >= weight.shape[2]
+        or isinstance(conv.padding, str)
+        or conv.padding_mode != "zeros"
+    ):
         return nn.Conv3d._conv_forward(conv, x, weight, bias)
     time, *space = conv.padding
     x = F.pad(x, (0, 0, 0, 0, time, time))

@@ -1,6 +1,6 @@
 """Data sets: where their files are, and how their classes are split."""
 
-from . import videos
+from . import images, videos
 from .base import Dataset
 
-__all__ = ["Dataset", "videos"]
+__all__ = ["Dataset", "images", "videos"]

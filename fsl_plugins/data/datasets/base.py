@@ -60,6 +60,7 @@ class Dataset:
             if (self.root / folder).is_dir():
                 self.root /= folder
         self.split = split or self.default_split
+        self.classes: Split = {}  # the split that `subsets` used
         self.reader = READERS.build(dict(type=reader or self.default_reader))
         if groups is True and self.group_pattern is None:
             raise InputError(f"{name} has no groups of its own. Set data.groups to a pattern.")
@@ -112,10 +113,33 @@ class Dataset:
         for part in parts.values():
             for label, examples in part.items():
                 classes.setdefault(label, []).extend(map(self._grouped, examples))
-        split = hold_out(self._split(parts, classes, way), way, self.split_seed)
+        self.classes = split = hold_out(self._split(parts, classes, way), way, self.split_seed)
         return {
             part: Subset(part, {label: classes[label] for label in split[part]}) for part in PARTS
         }
+
+    def file_subsets(self) -> dict[str, Subset]:
+        """For plain classification: the same classes in each part, and different files.
+
+        Without a ``val`` part, a tenth of the training files validate.
+        """
+        parts = self.index()
+        if "train" not in parts or "test" not in parts:
+            raise InputError(
+                f"Plain classification needs train and test sub-folders, which {self.root} lacks."
+            )
+        for part, classes in parts.items():
+            if odd := sorted(classes.keys() ^ parts["train"].keys()):
+                raise InputError(
+                    f"Plain classification needs the same classes in train and {part}, but only "
+                    f"one of them has {listed(odd)}."
+                )
+        subsets = {part: Subset(part, classes) for part, classes in parts.items()}
+        if "val" not in subsets:
+            subsets["train"], subsets["val"] = subsets["train"].without_files(
+                0.1, "val", self.split_seed
+            )
+        return {part: subsets[part] for part in PARTS}
 
     def _split(self, parts: dict[str, Classes], classes: Classes, way: int) -> Split:
         if self.split is not None:

@@ -2,5 +2,6 @@
 
 from .arn import SpatialAttention, TemporalAttention
 from .base import Attention
+from .channel import CBAM, SE
 
-__all__ = ["Attention", "SpatialAttention", "TemporalAttention"]
+__all__ = ["CBAM", "SE", "Attention", "SpatialAttention", "TemporalAttention"]

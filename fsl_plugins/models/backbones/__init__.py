@@ -1,6 +1,22 @@
 """Backbones: clips in, maps out."""
 
 from .base import Backbone
-from .conv import C3D
+from .conv import C3D, Conv4, Conv6, LeNet
+from .resnet12 import ResNet12
+from .timm_models import VGG16, DenseNet121, ResNet10, ResNet18, ResNet34, ResNet50, Timm
 
-__all__ = ["C3D", "Backbone"]
+__all__ = [
+    "C3D",
+    "VGG16",
+    "Backbone",
+    "Conv4",
+    "Conv6",
+    "DenseNet121",
+    "LeNet",
+    "ResNet10",
+    "ResNet12",
+    "ResNet18",
+    "ResNet34",
+    "ResNet50",
+    "Timm",
+]

@@ -12,12 +12,15 @@ class Backbone(nn.Module):
     """A run of stages, each (B, C, T, H, W) -> (B, C', T', H', W'). Attention goes between them.
 
     It is built with `in_channels` and `in_shape`, (C, T, H, W), if it names them.
+
+    Attributes:
+        middle: The stage after which RAP cuts it, unless told otherwise.
     """
 
     def __init__(self, stages: Iterable[nn.Module]) -> None:
         super().__init__()
         self.stages = ConvNet(*stages)
-        self.frozen = 0
+        self.frozen, self.middle = 0, max(1, len(self.stages) - 1)
 
     @classmethod
     def preprocessing(cls, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,23 +19,23 @@ class Encoding:
         ungated: The last stage's own output, before any gate that follows it.
         attention: Name -> gate, (B, C or 1, T or 1, H or 1, W or 1).
         log_probs: (B, steps), of the actions that a stochastic encoder took.
+        earlier: For such an encoder, the map after each step before the last, without gradient.
     """
 
     map: Tensor
     ungated: Tensor
     attention: dict[str, Tensor]
     log_probs: Tensor | None = None
+    earlier: tuple[Tensor, ...] = ()
 
     def split(self, count: int) -> tuple["Encoding", "Encoding"]:
-        """The first `count` clips, and the rest."""
+        """The maps and gates of the first `count` clips, and of the rest."""
         # One `split` has one gradient to assemble; two slices would each pad theirs with zeros.
         sizes = [count, len(self.map) - count]
         maps, ungated = self.map.split(sizes), self.ungated.split(sizes)
         gates = {name: gate.split(sizes) for name, gate in self.attention.items()}
-        logs = (None, None) if self.log_probs is None else self.log_probs.split(sizes)
         first, rest = (
-            Encoding(maps[i], ungated[i], {name: gates[name][i] for name in gates}, logs[i])
-            for i in (0, 1)
+            Encoding(maps[i], ungated[i], {name: gates[name][i] for name in gates}) for i in (0, 1)
         )
         return first, rest
 

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -113,6 +114,9 @@ class RelationHead(FittedHead):
 
 def _perceptron(widths: list[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    for inputs, outputs in pairwise(widths):
+        layers += [linear := nn.Linear(inputs, outputs), nn.ReLU()]
+        # The authors' start. From torch's, Adam's first steps can switch off all eight units.
+        nn.init.normal_(linear.weight, std=0.01)
+        nn.init.ones_(linear.bias)
     return nn.Sequential(*layers[:-1])

@@ -1,6 +1,7 @@
 """The episodic learner, on which the others build."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,8 @@ from ...batch import Batch, Stream
 from ...errors import InputError
 from ...registry import ENCODERS, HEADS, LEARNERS, LOSSES, POOLERS, SELF_SUPERVISIONS
 from ..encoders import Encoding
-from ..losses import Pass
+from ..heads import Head
+from ..losses import Assessment, Pass
 from ..shapes import Shape, output_shape
 
 
@@ -26,11 +28,13 @@ class Learner(nn.Module):
     Attributes:
         streams: Name -> the data that `forward` needs.
         few_shot: Whether it is scored on new classes; otherwise on new files of its own classes.
-        twice_differentiated: Whether its layers' gradients are themselves differentiated.
+        functional: Whether it runs its layers under `torch.func`, which needs them plain.
+        way: The only number of classes that it can tell apart, if there is one.
     """
 
     few_shot = True
-    twice_differentiated = False
+    functional = False
+    way: int | None = None
     train_stream = Stream()
 
     def __init__(
@@ -50,19 +54,20 @@ class Learner(nn.Module):
         self.feature_shape = output_shape(self.pooler, shape)
         self.head = self.build_head(head)
 
-        self.task = self_supervision and SELF_SUPERVISIONS.build(self_supervision, map_shape=shape)
+        self.task = None
+        if self_supervision is not None:
+            self.task = SELF_SUPERVISIONS.build(self_supervision, map_shape=shape)
         self.losses = nn.ModuleDict()
         self.streams = {"train": self.train_stream}
         for name, settings in (losses or {}).items():
             if settings is not None:
-                self.losses[name] = loss = LOSSES.build(
-                    settings, encoder=self.encoder, task=self.task
-                )
+                context = dict(encoder=self.encoder, task=self.task, few_shot=self.few_shot)
+                self.losses[name] = loss = LOSSES.build(settings, **context)
                 self.streams |= loss.streams
         if self.task and not self.losses:
             raise InputError("self_supervision does nothing without a loss in model.losses.")
 
-    def build_head(self, settings: dict) -> nn.Module:
+    def build_head(self, settings: dict) -> Head:
         """A head for this model's features."""
         kind = self.pooler.produces
         accepted = HEADS.get(settings.get("type")).accepts
@@ -86,18 +91,23 @@ class Learner(nn.Module):
         """What `embed` gave, as (E, S, ...), (E, S) and (E, Q, ...) -> logits (E, Q, way)."""
         return self.head(support, labels, query, way)
 
-    def feature_loss(self, batch: Batch, features: Tensor) -> Tensor:
-        """The learner's own loss, given a feature for each of the batch's clips."""
-        return self.head.loss(self.head(*batch.episodes(features)), batch.targets)
+    def batch_logits(self, batch: Batch, encoded: Tensor) -> Tensor:
+        """The queries' logits in training, (E, Q, way), given the map of the batch's clips."""
+        return self.head(*batch.episodes(self.pooler(encoded)))
 
-    def assess(self, batch: Batch) -> tuple[Tensor, Encoding]:
-        """The learner's own loss on a batch, and the encoding behind it."""
-        encoding = self.encoder(batch.clips)
-        return self.feature_loss(batch, self.pooler(encoding.map)), encoding
+    def batch_loss(self, batch: Batch, logits: Tensor) -> Tensor:
+        """The learner's own loss, given those logits."""
+        return self.head.loss(logits, batch.targets)
+
+    def assess(self, batch: Batch, encoding: Encoding | None = None) -> Assessment:
+        """The learner's own loss on a batch, which is encoded here unless it has been."""
+        encoding = encoding or self.encoder(batch.clips)
+        logits = partial(self.batch_logits, batch)
+        return Assessment(self.batch_loss(batch, logits(encoding.map)), encoding, logits)
 
     def encode_both(self, batches: Mapping[str, Batch]) -> Pass:
         """Encode the training clips and a transformed copy of each, in one pass."""
-        assert self.task
+        assert self.task is not None
         clips = batches["train"].clips
         draw = self.task.draw(len(clips), clips.device)
         both = self.encoder(torch.cat([clips, self.task.apply(clips, draw)]))
@@ -105,10 +115,11 @@ class Learner(nn.Module):
 
     def forward(self, batches: Mapping[str, Batch]) -> dict[str, Tensor]:
         """A batch for each stream -> the named, weighted terms whose sum is minimised."""
-        if self.task:
+        if self.task is not None:
             run = self.encode_both(batches)
-            own = self.feature_loss(batches["train"], self.pooler(run.encoding.map))
+            own = self.assess(batches["train"], run.encoding)
         else:
-            own, encoding = self.assess(batches["train"])
-            run = Pass(batches, self.assess, encoding)
-        return {"task": own} | {name: loss.weight * loss(run) for name, loss in self.losses.items()}
+            own = self.assess(batches["train"])
+            run = Pass(batches, self.assess, own.encoding)
+        extra = {name: loss.weight * loss(run) for name, loss in self.losses.items()}
+        return {"task": own.loss, **extra}

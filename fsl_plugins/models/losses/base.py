@@ -10,18 +10,33 @@ from ..encoders import Encoding
 
 
 @dataclass(frozen=True)
+class Assessment:
+    """How a learner did on one batch.
+
+    Attributes:
+        loss: Its own loss.
+        encoding: The encoding behind that loss.
+        logits: Gives the queries' logits, (E, Q, way), had the encoding's map been another.
+    """
+
+    loss: Tensor
+    encoding: Encoding
+    logits: Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
 class Pass:
     """One training pass, as a loss sees it.
 
     Attributes:
         batches: Stream name -> batch.
-        assess: Runs the learner on another batch, giving its loss and its encoding.
+        assess: Runs the learner on another batch, as in training.
         encoding: Of the ``train`` batch.
         transformed: Of the same clips after the self-supervised transforms in `draw`, (B,).
     """
 
     batches: Mapping[str, Batch]
-    assess: Callable[[Batch], tuple[Tensor, Encoding]]
+    assess: Callable[[Batch], Assessment]
     encoding: Encoding
     transformed: Encoding | None = None
     draw: Tensor | None = None
@@ -29,7 +44,7 @@ class Pass:
 
 class Loss(nn.Module):
     """A term of the objective. It is built with the learner's `encoder`, to read shapes from,
-    and its self-supervised `task`, if it names them.
+    its self-supervised `task`, and whether it is `few_shot`, if it names them.
 
     Attributes:
         weight: Its factor in the total.

@@ -1,7 +1,15 @@
 """Poolers: a map in, features out."""
 
 from .base import Pooler
-from .first_order import AveragePooler, MaxPooler, NoPooler
-from .second_order import SecondOrderPooler
+from .first_order import AveragePooler, FlattenPooler, MaxPooler, NoPooler
+from .second_order import BDCPooler, SecondOrderPooler
 
-__all__ = ["AveragePooler", "MaxPooler", "NoPooler", "Pooler", "SecondOrderPooler"]
+__all__ = [
+    "AveragePooler",
+    "BDCPooler",
+    "FlattenPooler",
+    "MaxPooler",
+    "NoPooler",
+    "Pooler",
+    "SecondOrderPooler",
+]

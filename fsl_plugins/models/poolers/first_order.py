@@ -17,6 +17,14 @@ class NoPooler(Pooler):
 
 
 @POOLERS.register_module()
+class FlattenPooler(Pooler):
+    """Every value of the map: (B, C * T * H * W)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.movedim(1, -1).flatten(1)
+
+
+@POOLERS.register_module()
 class AveragePooler(Pooler):
     """The mean over all positions, power-normalised if `power_norm`: (B, C)."""
 

@@ -1,0 +1,2 @@
+_base_ = "../photos.py"
+data = dict(type="cub")

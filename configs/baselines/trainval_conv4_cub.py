@@ -1,0 +1,2 @@
+_base_ = "proto_conv4_cub.py"
+model = dict(losses=dict(validation=dict(type="ValidationLoss")))

@@ -1,0 +1,2 @@
+_base_ = "../baselines/proto_conv4_cub_crop.py"
+model = dict(encoder=dict(type="RAP"), losses=dict(reward=dict(type="Reward", alpha=1e-4)))

@@ -1,0 +1,51 @@
+"""Matching networks (Vinyals et al., 2016)."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...registry import HEADS
+from ..shapes import Shape
+from .base import FittedHead, State
+from .classwise import membership
+
+
+@HEADS.register_module()
+class MatchingHead(FittedHead):
+    """A class's probability is its shots' share of a softmax over ``scale * relu(cosine)``.
+
+    `context` adds the full context embeddings: LSTMs that read the support set, in its order.
+    """
+
+    def __init__(self, in_shape: Shape, scale: float = 100.0, context: bool = False) -> None:
+        super().__init__()
+        self.scale, self.context, self.capturable = float(scale), context, not context
+        if context:
+            width = math.prod(in_shape)
+            self.read_support = nn.LSTM(width, width, batch_first=True, bidirectional=True)
+            self.read_query = nn.LSTMCell(2 * width, width)
+
+    def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
+        support = support.flatten(2)
+        if self.context:
+            support = support + sum(self.read_support(support)[0].chunk(2, dim=2))
+        return support, membership(labels, way)
+
+    def score(self, state: State, query: Tensor, way: int) -> Tensor:
+        (support, members), query = state, query.flatten(2)
+        if self.context:
+            query = self._in_context(query, support)
+        lengths = query.norm(dim=2, keepdim=True).clamp(min=1e-12)
+        cosines = query @ F.normalize(support, dim=2).mT / lengths
+        return ((self.scale * cosines.relu()).softmax(2) @ members + 1e-6).log()
+
+    def _in_context(self, query: Tensor, support: Tensor) -> Tensor:
+        hidden, cell = query, torch.zeros_like(query).flatten(0, 1)
+        for _ in range(support.shape[1]):
+            read = (hidden @ support.mT).softmax(2) @ support
+            both = torch.cat([query, read], dim=2).flatten(0, 1)
+            output, cell = self.read_query(both, (hidden.flatten(0, 1), cell))
+            hidden = query + output.view_as(query)
+        return hidden

@@ -1,0 +1,58 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import fsl_plugins
+from fsl_plugins.cli import main
+
+TOOLS = Path(__file__).parents[2] / "tools"
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "fsl_plugins", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train" in done.stdout and not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+
+
+def test_the_test_tool_prints_what_training_printed(videos, tmp_path, capsys):
+    data = f"--data-root {videos} --shot 1 2 --query 2".split()
+    data += ["--cfg-options", "test_cfg.episodes=5", "val_cfg.episodes=2"]
+    assert (
+        main(["train", "arn/ssa_rot_demo", "--iters", "2", "--work-dir", str(tmp_path), *data]) == 0
+    )
+    printed = capsys.readouterr().out
+    assert re.fullmatch(r"(5-way [12]-shot: [\d.]+ \+- [\d.]+ % \(5 test episodes\)\n){2}", printed)
+    command = [TOOLS / "test.py", "arn/ssa_rot_demo", tmp_path / "model.safetensors", *data]
+    assert subprocess.check_output([sys.executable, *command], text=True) == printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train arn/ssa_rot_hmdb", "hmdb51_org.rar"),
+        ("train arn/ssa_rot_hmdb --cfg-options optim_wraper.optimizer.lr=1", "'optim_wrapper'"),
+        ("train arn/ssa_rot_hmdb --device tpu", "Unknown device"),
+        ("train arn/ssa_rot_hmdb --import no_such_module", "Cannot import"),
+        ("test absent.safetensors", "no model file"),
+        ("test absent.safetensors --out results.txt", "ends in .json"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_two(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) == 2
+    output = capsys.readouterr()
+    assert message in output.err and output.err.count("\n") == 1 and not output.out
+    assert not list(tmp_path.iterdir())
+
+
+def test_running_out_of_gpu_memory_says_what_to_lower(monkeypatch, capsys):
+    def exhaust(**arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(fsl_plugins, "train", exhaust)
+    assert main(["train", "arn/ssa_rot_hmdb"]) == 2
+    assert "Lower --size" in capsys.readouterr().err

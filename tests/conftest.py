@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from samples import write_image_classes
+
+from fsl_plugins.data.synthetic import write_motion_videos
+from fsl_plugins.registry import REGISTRIES
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["FSL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    root = Path(os.environ.get("FSL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not root.is_dir():
+        pytest.skip("needs real data sets: set FSL_TEST_DATA to their folder")
+    return root.resolve()
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """21 class folders of 5 small videos."""
+    root = tmp_path_factory.mktemp("videos")
+    write_motion_videos(root, per_class=5)
+    return root
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """20 class folders of 8 small images."""
+    return write_image_classes(tmp_path_factory.mktemp("images"), classes=20, each=8)
+
+
+def _tiny(root, folder, **changes):
+    small = {"train_cfg.norm_batches": 1, "val_cfg.episodes": 2, "test_cfg.episodes": 3}
+    return (
+        dict(
+            data="folder",
+            data_root=root,
+            way=2,
+            shot=1,
+            query=1,
+            iters=2,
+            size=32,
+            device="cpu",
+            work_dir=folder,
+            cfg_options=small | changes.pop("cfg_options", {}),
+        )
+        | changes
+    )
+
+
+@pytest.fixture
+def tiny_video(videos, tmp_path):
+    """Options that shrink any config to a second's work on `videos`."""
+    return lambda **changes: _tiny(videos, tmp_path / "work", **dict(frames=8) | changes)
+
+
+@pytest.fixture
+def tiny_image(images, tmp_path):
+    """The same on `images`."""
+    return lambda **changes: _tiny(images, tmp_path / "work", **changes)
+
+
+@pytest.fixture(autouse=True)
+def registries_restored():
+    """What a test registers does not reach the next one."""
+    before = [registry.components() for registry in REGISTRIES]
+    yield
+    for registry, components in zip(REGISTRIES, before, strict=True):
+        registry.module_dict.clear()
+        registry.module_dict.update(components)

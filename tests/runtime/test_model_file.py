@@ -1,0 +1,116 @@
+import contextlib
+import json
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from samples import assert_same_weights
+
+from fsl_plugins import Head, InputError, load_model
+from fsl_plugins.config import Options, resolve
+from fsl_plugins.registry import HEADS
+from fsl_plugins.runtime import Speed, accelerate, build_model, read_model_file, save_model
+from fsl_plugins.runtime.model import sections
+from fsl_plugins.runtime.model_file import model_from_header
+
+
+def small_model(**changes):
+    config = resolve("arn/ssa_rot_demo", Options(cfg_options=changes))
+    return build_model(config["model"], config["preprocess"], seed=1)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.safetensors"
+    save_model(small_model(), path)
+    return path
+
+
+def altered(saved, folder, header=lambda header: None, tensors=lambda tensors: None):
+    found, weights = read_model_file(saved)[1], load_file(saved)
+    header(found)
+    tensors(weights)
+    save_file(weights, folder / "altered.safetensors", {"fsl_plugins": json.dumps(found)})
+    return folder / "altered.safetensors"
+
+
+def test_the_fast_path_leaves_no_trace_in_the_file(saved, tmp_path):
+    model = small_model()
+    accelerate(model.learner, torch.device("cpu"), Speed(bf16=True, kernels=True))
+    save_model(model, tmp_path / "fast.safetensors")
+    assert (tmp_path / "fast.safetensors").read_bytes() == saved.read_bytes()
+    loaded = load_model(saved)
+    assert_same_weights(loaded.learner.state_dict(), model.learner.state_dict())
+    assert loaded.preprocess == model.preprocess and not loaded.learner.training
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (dict(head=dict(type="this.s")), "needs the component 'this.s'"),
+        (dict(head=dict(type="ProtoHead", _scope_="this")), "may not contain _scope_"),
+        (dict(custom_imports=dict(imports=["this"])), "may not contain custom_imports"),
+        (
+            dict(encoder=dict(backbone=dict(type="ResNet18", weights="/x"))),
+            "may not contain weights",
+        ),
+        (dict(encoder=dict(backbone=dict(type="Timm", name="local-dir:/x"))), "Unknown timm model"),
+    ],
+)
+def test_a_header_cannot_import_or_fetch(saved, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        load_model(altered(saved, tmp_path, lambda header: header["model"].update(change)))
+    assert "this" not in sys.modules
+
+
+NAME = "model.encoder.backbone.stages.0.conv.weight"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensors: tensors.pop(NAME), "missing: encoder.backbone.stages.0"),
+        (lambda tensors: tensors.update({NAME: torch.zeros(2)}), "of another shape"),
+        (lambda tensors: tensors.update({"model.x": torch.zeros(2)}), "not in the model: x"),
+    ],
+)
+def test_weights_load_strictly(saved, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        load_model(altered(saved, tmp_path, tensors=change))
+
+
+def test_other_files_are_refused(saved, tmp_path):
+    with pytest.raises(InputError, match="Upgrade"):
+        load_model(altered(saved, tmp_path, lambda header: header.update(format=99)))
+    (tmp_path / "cut.safetensors").write_bytes(saved.read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        load_model(tmp_path / "cut.safetensors")
+
+
+def test_a_missing_plug_in_is_named(tmp_path):
+    HEADS.register_module(module=type("Mine", (Head,), dict(__module__="my_heads")))
+    save_model(small_model(**{"model.head": dict(type="Mine")}), tmp_path / "mine.safetensors")
+    del HEADS.module_dict["Mine"]
+    with pytest.raises(InputError, match=r"'Mine'.*--import my_heads"):
+        load_model(tmp_path / "mine.safetensors")
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-3, 40) | st.floats(-9, 9) | st.text(max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@given(data=st.data(), value=VALUES)
+def test_any_header_builds_or_is_refused(saved, data, value):
+    header = read_model_file(saved)[1]
+    section = data.draw(st.sampled_from([part for part in sections(header) if part]))
+    section[data.draw(st.sampled_from(sorted(section)))] = value
+    with contextlib.suppress(InputError):
+        assert isinstance(model_from_header(header).trained_with(), dict)
