@@ -13,7 +13,8 @@ from ..engine import Experiment, FewShotRunner
 from ..engine.runner import join_ranks
 from ..errors import InputError, unknown
 from ..evaluation import Score
-from ..runtime import Model, build_model, load_model, load_weights, pick_device
+from ..models.weights import load_weights
+from ..runtime import Model, build_model, load_model, pick_device
 
 
 def test(

@@ -109,7 +109,7 @@ def differences(old: Config, new: Config) -> list[str]:
 
 
 def _flatten(config: Config, prefix: str = "") -> Config:
-    flat = {}
+    flat: Config = {}
     for key, value in config.items():
         nested = isinstance(value, dict)
         flat |= _flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}

@@ -29,11 +29,14 @@ def decode(sources: Iterable[Source], decoding: Decoding) -> Iterator[np.ndarray
         except Exception as error:  # each decoder has errors of its own
             return reason(error)
 
+    def read_all(chunk: list[Source]) -> list[np.ndarray | str]:
+        return [read(source) for source in chunk]
+
     remaining = iter(sources)
     pending: deque[Future] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(remaining, together)):
-            pending.append(pool.submit(list, map(read, chunk)))
+            pending.append(pool.submit(read_all, chunk))
             if len(pending) > 4 * workers:
                 yield from pending.popleft().result()
         while pending:

@@ -13,7 +13,8 @@ from ..data import Dataset, Feed, Protocol, Storage, Subset
 from ..errors import InputError, listed
 from ..evaluation import Evaluator, HeadData, Score
 from ..registry import DATASETS
-from ..runtime import Model, build_model, load_model, load_weights
+from ..models.weights import load_weights
+from ..runtime import Model, build_model, load_model
 from ..runtime.model import learner_class
 from ..runtime.model_file import pretraining
 

@@ -25,7 +25,7 @@ def _checked(registry: Registry, kind: str, settings: Any) -> dict:
         raise InputError(f"The {kind} is written dict(type=NAME, ...); found {settings!r}.")
     if (name := settings.get("type")) not in registry.module_dict:
         raise unknown(kind, name, registry.module_dict)
-    check_settings(name, registry.module_dict[name], settings.keys() - {"type"})
+    check_settings(str(name), registry.module_dict[name], settings.keys() - {"type"})
     return dict(settings)
 
 

@@ -19,7 +19,8 @@ from torch import nn
 from ..errors import InputError, unknown
 from ..evaluation import Score
 from ..registry import HOOKS, LOOPS
-from ..runtime import Speed, accelerate, load_model, load_weights
+from ..models.weights import load_weights
+from ..runtime import Speed, accelerate, load_model
 from .checkpoint import read_checkpoint, write_checkpoint
 from .experiment import Experiment
 from .loops import ScoreLoop

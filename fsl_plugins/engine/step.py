@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 from mmengine.dist import get_dist_info
@@ -22,11 +23,11 @@ class Objective(nn.Module):
     def __init__(self, learner: Learner, feeds: Mapping[str, Feed]) -> None:
         super().__init__()
         # A ModuleDict cannot have the key "train".
-        self.learner, self.streams, self.feeds = learner, list(feeds), nn.ModuleList(feeds.values())
+        self.learner, self.streams, self.feeds = learner, dict(feeds), nn.ModuleList(feeds.values())
 
     def load(self, number: int) -> list[Tensor]:
         """Batch `number` of each stream: clips, labels, clips, labels, ..."""
-        return [tensor for feed in self.feeds for tensor in feed.load(number)]
+        return [tensor for feed in self.streams.values() for tensor in feed.load(number)]
 
     def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
         loaded = zip(self.streams, self.feeds, inputs[::2], inputs[1::2], strict=True)
@@ -61,7 +62,7 @@ class Step:
         self.names: list[str] = []
         self.rates: list[Tensor] = []
 
-        self.parallel: nn.Module = objective
+        self.parallel: Any = objective
         if self.world > 1:
             self.parallel = MMDistributedDataParallel(
                 objective, broadcast_buffers=False, static_graph=False, find_unused_parameters=True

@@ -16,6 +16,7 @@ from ..data.preprocess import Pipeline
 from ..data.store import Store, to_device
 from ..errors import InputError
 from ..models import Learner
+from ..models.learners import WholeClass
 from ..models.shapes import evaluating
 from .scores import Score
 
@@ -130,6 +131,7 @@ class Evaluator:
             return Score(protocol, accuracy, learner.transductive)
 
         def on_files() -> Score:
+            assert isinstance(learner, WholeClass)
             with evaluating(learner):
                 guesses = learner.class_logits(features).argmax(1).cpu().numpy()
             protocol = Protocol(len(self.subset.classes), 0, 0)

@@ -1,7 +1,7 @@
 """The layers that components share, and the two switches that the fast path sets on them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 import torch.nn.functional as F
@@ -25,7 +25,7 @@ class ConvNet(nn.Sequential):
         """Run the layers from `start` up to `stop`."""
         return self.run(list(self)[start:stop], x)
 
-    def run(self, layers: Iterable[nn.Module], x: Tensor) -> Tensor:
+    def run(self, layers: Iterable[Callable[[Tensor], Tensor]], x: Tensor) -> Tensor:
         """Run any layers in this net's precision."""
         # Cached casts of the weights would go stale inside a CUDA graph.
         with torch.autocast(x.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
@@ -75,10 +75,8 @@ class ConvBlock(ConvModule):
         window = self._window(y.shape[2:])
         if self.fused:
             return kernels.norm_relu_pool(y, self.norm, window)
-        y = self.norm(y).relu()
-        return (
-            (F.max_pool3d if self.temporal else F.max_pool2d)(y, window) if max(window) > 1 else y
-        )
+        y, pool = self.norm(y), F.max_pool3d if self.temporal else F.max_pool2d
+        return (pool(y, window) if max(window) > 1 else y).relu()  # the two commute
 
     def _block(self, x: Tensor) -> Tensor:
         if not self.fused:

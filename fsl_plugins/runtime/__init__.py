@@ -2,7 +2,7 @@
 
 from .devices import pick_device
 from .model import Model, build_model
-from .model_file import load_model, load_weights, read_model_file, save_model
+from .model_file import load_model, read_model_file, save_model
 from .speed import Speed, accelerate
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "accelerate",
     "build_model",
     "load_model",
-    "load_weights",
     "pick_device",
     "read_model_file",
     "save_model",

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..atomic import replacing
 from ..config import Config
 from ..config.schema import checked
 from ..errors import InputError, listed
+from ..models.weights import load_weights
 from ..registry import MODEL_REGISTRIES
 from .model import Model, build_model, components, sections
 
@@ -110,23 +111,6 @@ def model_from_header(header: Any) -> Model:
     model = build_model(header["model"], preprocess)
     model.record = header["record"]
     return model
-
-
-def load_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    """Load exactly the weights that `module` has, or say how they differ."""
-    own = module.state_dict()
-    problems = {
-        "missing": [name for name in own if name not in weights],
-        "not in the model": [name for name in weights if name not in own],
-        "of another shape": [
-            f"{name} {tuple(weights[name].shape)} for {tuple(own[name].shape)}"
-            for name in own
-            if name in weights and weights[name].shape != own[name].shape
-        ],
-    }
-    if found := [f"{what}: {listed(names, 3)}" for what, names in problems.items() if names]:
-        raise InputError(f"the weights do not fit the model; {'; '.join(found)}.")
-    module.load_state_dict(weights)
 
 
 def pretraining(config: Config) -> list[str]:

@@ -46,7 +46,7 @@ class CUB(Dataset):
 
     source = "Get CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/."
     layout = "ROOT/CUB_200_2011/images/<class>/<image>"
-    inner = ("CUB_200_2011", "images")
+    inner: tuple[str, ...] = ("CUB_200_2011", "images")
     default_split = "cub"
 
 

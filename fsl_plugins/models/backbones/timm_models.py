@@ -21,9 +21,9 @@ def _resnet_stages(net: Any) -> list[nn.Module]:
     return [first, PerFrame(net.layer2), PerFrame(net.layer3), PerFrame(net.layer4)]
 
 
-def _cut_after(layers: nn.Sequential, kind: type) -> list[nn.Module]:
+def _cut_after(layers: nn.Sequential, kind: type) -> list[PerFrame]:
     """Stages that each end with a layer of `kind`, or with the last layer."""
-    stages: list[nn.Module] = []
+    stages: list[PerFrame] = []
     for index, layer in enumerate(layers):
         if index == 0 or isinstance(layers[index - 1], kind):
             stages.append(PerFrame())
@@ -34,9 +34,12 @@ def _cut_after(layers: nn.Sequential, kind: type) -> list[nn.Module]:
 class _Whole(nn.Module):
     """A network that cannot be cut, with its output laid out as (B, C, H, W)."""
 
-    def __init__(self, net: nn.Module, side: int, tokens: str) -> None:
+    def __init__(self, net: Any, side: int, tokens: str) -> None:
         super().__init__()
         self.net, self.side, self.tokens = net, side, tokens
+        for name in ("head", "fc_norm"):  # they follow `forward_features`, so would never learn
+            if hasattr(net, name):
+                setattr(net, name, nn.Identity())
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] != self.side:

@@ -96,6 +96,7 @@ class RelationHead(FittedHead):
         (classes,) = state
         if self.kind == "map":
             first, *rest = self.convs
+            assert isinstance(first, _PairBlock)
             related = self.convs.run([partial(first.pairs, classes), *rest], query)
         else:
             both = torch.broadcast_tensors(classes[:, None], query[:, :, None])

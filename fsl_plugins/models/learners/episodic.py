@@ -111,7 +111,8 @@ class Learner(nn.Module):
         clips = batches["train"].clips
         draw = self.task.draw(len(clips), clips.device)
         both = self.encoder(torch.cat([clips, self.task.apply(clips, draw)]))
-        return Pass(batches, self.assess, *both.split(len(clips)), draw)
+        original, transformed = both.split(len(clips))
+        return Pass(batches, self.assess, original, transformed, draw)
 
     def forward(self, batches: Mapping[str, Batch]) -> dict[str, Tensor]:
         """A batch for each stream -> the named, weighted terms whose sum is minimised."""

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.func import functional_call, grad, vmap
+from torch.func import functional_call, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
@@ -54,19 +54,20 @@ class _EpisodeStatistics(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         x, weight, bias, eps = args[0], kwargs["weight"], kwargs["bias"], kwargs["eps"]
         if self.leading == self.clips:
-            return F.batch_norm(x.float(), None, None, weight, bias, training=True, eps=eps)
-        x = x.float().movedim(1, -1)
-        first = x[: len(x) * self.leading // self.clips]
-        variance, mean = torch.var_mean(first, tuple(range(x.ndim - 1)), correction=0)
-        scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-        return torch.addcmul((0 if bias is None else bias) - mean * scale, x, scale).movedim(-1, 1)
+            return F.batch_norm(x, None, None, weight, bias, training=True, eps=eps)
+        x = x.movedim(1, -1)
+        first = x[: len(x) * self.leading // self.clips].float().flatten(0, -2)
+        mean = first.mean(0)
+        scale = ((first - mean).square().mean(0) + eps).rsqrt() * (1 if weight is None else weight)
+        shift = (0 if bias is None else bias) - mean * scale
+        return torch.addcmul(shift.to(x.dtype), x, scale.to(x.dtype)).movedim(-1, 1)
 
 
 @LEARNERS.register_module()
 class MAML(Learner):
     """Adapts the backbone and a linear layer to each support set by gradient descent.
 
-    All episodes of a batch adapt at once. Attention and RAP's policy learn, but are not adapted.
+    On a GPU a batch's episodes adapt at once. Attention and RAP's policy learn, but do not adapt.
 
     Args:
         way: The number of classes, which cannot change afterwards (given by the builder).
@@ -77,6 +78,7 @@ class MAML(Learner):
     """
 
     functional = True
+    always_together = False  # on a CPU, episodes are faster one at a time
 
     def __init__(
         self,
@@ -116,55 +118,83 @@ class MAML(Learner):
 
     def assess(self, batch: Batch, encoding: Encoding | None = None) -> Assessment:
         """The loss after adaptation, and the encoding of the queries."""
-        logits, last, maps, log_probs = self._run(*batch.episodes(batch.clips))
-        *earlier, final = (encoded.flatten(0, 1) for encoded in maps)
+        logits, weight, bias, maps, *log_probs = self._run(*batch.episodes(batch.clips))
+        *earlier, final = maps.flatten(0, 1).unbind(1)
         logs = log_probs[0].flatten(0, 1) if log_probs else None
 
         def logits_of(encoded: Tensor) -> Tensor:
             features = self.pooler(encoded).flatten(1).unflatten(0, logits.shape[:2])
-            return features @ last["weight"].mT + last["bias"][:, None]
+            return features @ weight.mT + bias[:, None]
 
         encoding = Encoding(final, final, {}, logs, tuple(earlier))
         return Assessment(self.batch_loss(batch, logits), encoding, logits_of)
 
-    def _run(self, support: Tensor, labels: Tensor, query: Tensor, way: int) -> tuple:
+    def _run(self, support: Tensor, labels: Tensor, query: Tensor, way: int) -> Sequence[Tensor]:
+        """What `_queries` gives, for each of E episodes."""
         if way != self.way:
             raise InputError(f"This MAML model tells {self.way} classes apart, not {way}.")
         # Fused attention has no second derivative.
         with sdpa_kernel(SDPBackend.MATH):
-            return vmap(self._episode, randomness="different")(support, labels, query)
+            if len(support) > 1 and (support.is_cuda or self.always_together):
+                return self._together(support, labels, query)
+            episodes = map(self._alone, support, labels, query)
+            return [torch.stack(results) for results in zip(*episodes, strict=True)]
 
-    def _episode(self, support: Tensor, labels: Tensor, query: Tensor) -> tuple:
-        """One episode -> the queries' logits, the last layer, each step's map, any log-density."""
+    def _alone(self, support: Tensor, labels: Tensor, query: Tensor) -> Sequence[Tensor]:
+        weights = self._adapt(self._start(), lambda own: self._support_loss(own, support, labels))
+        return self._queries(weights, support, query)
+
+    def _together(self, support: Tensor, labels: Tensor, query: Tensor) -> Sequence[Tensor]:
+        # Only forward passes are mapped. With `grad` inside `vmap`, batch norm's second
+        # derivative comes out wrong, without an error.
+        losses = vmap(self._support_loss, randomness="different")
+        start = {name: w.expand(len(support), *w.shape) for name, w in self._start().items()}
+        weights = self._adapt(start, lambda own: losses(own, support, labels).sum())
+        return vmap(self._queries, randomness="different")(weights, support, query)
+
+    def _start(self) -> Weights:
+        """The weights that adapt: the last layer's, and the backbone's by their full names."""
         named = self.encoder.backbone.named_parameters("backbone")
-        body = {name: weight for name, weight in named if weight.requires_grad}
-        last = dict(self.head.named_parameters())
+        weights = {name: weight for name, weight in named if weight.requires_grad}
+        return weights | dict(self.head.named_parameters())
 
-        def support_loss(body: Weights, last: Weights) -> Tensor:
-            return F.cross_entropy(self._logits(last, self._encode(body, support).map), labels)
-
+    def _adapt(self, weights: Weights, loss: Callable[[Weights], Tensor]) -> Weights:
+        learning = torch.is_grad_enabled()
         for _ in range(self.steps if self.training else self.test_steps):
-            gradients = grad(support_loss, argnums=(0, 1))(body, last)
-            body, last = map(self._descend, (body, last), gradients)
+            if not learning:
+                weights = {name: w.detach().requires_grad_() for name, w in weights.items()}
+            with torch.enable_grad():
+                gradients = torch.autograd.grad(
+                    loss(weights),
+                    list(weights.values()),
+                    create_graph=learning and not self.first_order,
+                    materialize_grads=True,
+                )
+            steps = zip(weights.items(), gradients, strict=True)
+            weights = {name: w.sub(gradient, alpha=self.rate) for (name, w), gradient in steps}
+        return weights
 
+    def _support_loss(self, weights: Weights, support: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(self._logits(weights, self._encode(weights, support).map), labels)
+
+    def _queries(self, weights: Weights, support: Tensor, query: Tensor) -> Sequence[Tensor]:
+        """Logits (Q, way), the last layer, each step's map (Q, steps, ...), any log-densities."""
         if self.transductive:
-            encoding = self._encode(body, query)
+            encoding = self._encode(weights, query)
         else:
-            encoding = self._encode(body, torch.cat([support, query]), len(support))
+            encoding = self._encode(weights, torch.cat([support, query]), len(support))
         own = slice(-len(query), None)
-        maps = [encoded[own] for encoded in (*encoding.earlier, encoding.map)]
+        maps = torch.stack([*encoding.earlier, encoding.map], dim=1)[own]
         log_probs = [] if encoding.log_probs is None else [encoding.log_probs[own]]
-        return self._logits(last, maps[-1]), last, maps, log_probs
+        logits = self._logits(weights, encoding.map[own])
+        return logits, weights["weight"], weights["bias"], maps, *log_probs
 
-    def _descend(self, weights: Weights, gradients: Weights) -> Weights:
-        cut = Tensor.detach if self.first_order else lambda gradient: gradient
-        return {name: weights[name] - self.rate * cut(gradients[name]) for name in weights}
-
-    def _encode(self, body: Weights, clips: Tensor, leading: int | None = None) -> Encoding:
+    def _encode(self, weights: Weights, clips: Tensor, leading: int | None = None) -> Encoding:
         stages = list(self.encoder.backbone.stages)[: self.encoder.backbone.frozen]
         frozen = [buffer for stage in stages for buffer in stage.buffers()]
+        body = {name: weight for name, weight in weights.items() if name.startswith("backbone")}
         with _EpisodeStatistics(leading or len(clips), len(clips), frozen):
-            return functional_call(self.encoder, body, (clips,))
+            return functional_call(self.encoder, body, (clips,), tie_weights=False)
 
-    def _logits(self, last: Weights, encoded: Tensor) -> Tensor:
-        return F.linear(self.pooler(encoded).flatten(1), last["weight"], last["bias"])
+    def _logits(self, weights: Weights, encoded: Tensor) -> Tensor:
+        return F.linear(self.pooler(encoded).flatten(1), weights["weight"], weights["bias"])

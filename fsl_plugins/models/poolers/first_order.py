@@ -45,3 +45,13 @@ class MaxPooler(Pooler):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.amax((2, 3, 4))
+
+
+@POOLERS.register_module()
+class FramePooler(Pooler):
+    """Each frame's mean over space, in order: (B, T, C)."""
+
+    produces = "sequence"
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((3, 4)).mT

@@ -1,0 +1,24 @@
+"""Strict loading of weights."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from ..errors import InputError, listed
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Load exactly the weights that `module` has, or say how they differ."""
+    own = module.state_dict()
+    problems = {
+        "missing": [name for name in own if name not in weights],
+        "not in the model": [name for name in weights if name not in own],
+        "of another shape": [
+            f"{name} {tuple(weights[name].shape)} for {tuple(own[name].shape)}"
+            for name in own
+            if name in weights and weights[name].shape != own[name].shape
+        ],
+    }
+    if found := [f"{what}: {listed(names, 3)}" for what, names in problems.items() if names]:
+        raise InputError(f"the weights do not fit the model; {'; '.join(found)}.")
+    module.load_state_dict(weights)
