@@ -18,8 +18,17 @@ _EXPORTS = {
     "errors": ["InputError"],
     "models": ["Attention", "Backbone", "Head", "Learner", "Loss", "Pooler", "SelfSupervision"],
     "data": ["Augmentation", "Dataset"],
-    "runtime": ["load_model"],
-    "api": ["demo", "test", "train"],
+    "inference": ["FewShotClassifier"],
+    "zoo": ["download_model", "list_models", "load_model"],
+    "api.checking": ["check"],
+    "api.comparing": ["compare"],
+    "api.demonstration": ["demo"],
+    "api.explaining": ["explain"],
+    "api.fitting": ["fit"],
+    "api.listing": ["list_components"],
+    "api.predicting": ["export", "predict"],
+    "api.testing": ["test"],
+    "api.training": ["train"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

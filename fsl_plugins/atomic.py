@@ -29,7 +29,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
 def write_text(path: str | Path, text: str) -> None:
     """Replace a UTF-8 text file."""
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: str | Path, value: Any) -> None:
@@ -37,11 +37,13 @@ def write_json(path: str | Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
-def check_writable(path: str | Path, suffixes: Sequence[str]) -> None:
+def check_writable(path: str | Path, suffixes: Sequence[str], inputs: Sequence[Any] = ()) -> None:
     """Refuse an output file that could not be written, before the work that fills it."""
     path = Path(path)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"Cannot write {path}: give a file name that ends in {listed(suffixes)}.")
+    if any(isinstance(x, str | Path) and Path(x).resolve() == path.resolve() for x in inputs):
+        raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write in.")

@@ -31,12 +31,14 @@ class Batch:
         labels: (E, S + Q), from 0 to ``way - 1``.
         way: Number of classes.
         support: S.
+        embedded: Whether `clips` holds features that a frozen encoder and pooler made earlier.
     """
 
     clips: Tensor
     labels: Tensor
     way: int
     support: int
+    embedded: bool = False
 
     @property
     def targets(self) -> Tensor:

@@ -1,7 +1,1 @@
-"""One call for each command."""
-
-from .demonstration import demo
-from .testing import test
-from .training import train
-
-__all__ = ["demo", "test", "train"]
+"""One call for each command. Each module is imported on first use, by `fsl_plugins`."""

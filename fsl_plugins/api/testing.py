@@ -1,5 +1,6 @@
 """``fsl test``."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,13 +9,15 @@ from typing import Any
 from mmengine.dist import is_main_process
 
 from ..atomic import check_writable, write_json
-from ..config import Config, Options, read_config, resolve
+from ..config import Config, Options, read_config, resolve, shipped_configs
 from ..engine import Experiment, FewShotRunner
 from ..engine.runner import join_ranks
 from ..errors import InputError, unknown
 from ..evaluation import Score
 from ..models.weights import load_weights
-from ..runtime import Model, build_model, load_model, pick_device
+from ..runtime import Model, build_model, pick_device
+from ..runtime.model_file import pretraining, without_sources
+from ..zoo import load_model
 
 
 def test(
@@ -29,7 +32,8 @@ def test(
     """Score a trained model on fixed episodes.
 
     Args:
-        model: A model file. It decides the network and its input.
+        model: A model file, a zoo name, or a config that has nothing to train. It decides the
+            network and its input.
         config: Decides the data and the protocol; by default, as the model was trained.
         on: The classes to score: ``test`` or ``val``.
         out: A JSON file to write the results to.
@@ -58,11 +62,13 @@ def score(
     on: str,
     device: str | None,
     options: Options,
+    seen: Collection[str] = (),
 ) -> tuple[Experiment, list[Score]]:
-    """What `test` does, keeping each episode's accuracy."""
+    """As `test`, keeping each episode's accuracy. Validation classes `seen` are left out."""
     if on not in ("val", "test"):
         raise unknown("split to score", on, ("val", "test"))
-    model = model if isinstance(model, Model) else load_model(model)
+    if not isinstance(model, Model):
+        model = _pretrained(model, options) if _is_config(model) else load_model(model)
     if options.seed is not None:
         changes = {"test_cfg.seed": options.seed, **options.cfg_options}
         options = replace(options, seed=None, cfg_options=changes)
@@ -70,17 +76,35 @@ def score(
     source = dict(source or model.trained_with(), model=model.config)
     settings = resolve(source, options)
     new_head = _change_model(model, settings["model"])
-    if any(key.startswith("preprocess") for key in options.cfg_options):
-        raise InputError("A model's input is fixed by its file; preprocess cannot be changed.")
+    inputs = vars(model.preprocess)
+    asked = {key.partition(".")[2] for key in options.cfg_options if key.startswith("preprocess.")}
+    if any(settings["preprocess"][key] != inputs.get(key) for key in asked & inputs.keys()):
+        raise InputError(f"A trained model's input cannot be changed; this one's is {inputs}.")
 
     where = pick_device(device)
     join_ranks(where)
-    experiment = Experiment(settings, where, model)
+    experiment = Experiment(settings, where, model, seen)
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         runner = FewShotRunner(experiment, Path(scratch), training=False, on=on)
         if new_head:
             experiment.prepare_head()
         return experiment, runner.test()
+
+
+def _is_config(model: str | Path) -> bool:
+    return str(model).endswith(".py") or str(model) in shipped_configs()
+
+
+def _pretrained(name: str | Path, options: Options) -> Model:
+    """The model of a config whose every weight is pretrained and frozen."""
+    config = resolve(name, replace(options, head=None))
+    model = build_model(config["model"], config["preprocess"])
+    model.record = dict(config=config, pretraining=pretraining(config["model"]))
+    if not model.record["pretraining"] or any(w.requires_grad for w in model.learner.parameters()):
+        raise InputError(
+            f"{name} is a config with weights to train. Train it, then test WORK/model.safetensors."
+        )
+    return model
 
 
 def _change_model(model: Model, wanted: Config) -> bool:
@@ -91,7 +115,7 @@ def _change_model(model: Model, wanted: Config) -> bool:
     if new_head and wanted["head"].get("type") != model.config["head"]["type"]:
         model.swap_head(wanted["head"])
     if wanted != model.config:
-        changed = build_model(wanted, vars(model.preprocess)).learner
+        changed = build_model(without_sources(wanted), vars(model.preprocess)).learner
         try:
             load_weights(changed, model.learner.state_dict())
         except InputError as error:

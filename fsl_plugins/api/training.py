@@ -31,28 +31,44 @@ def train(
     """
     name = "run" if isinstance(config, dict) else Path(config).stem
     config = resolve(config, Options(**options))
-    where = pick_device(device)
-    join_ranks(where)
     folder = Path(config["work_dir"] or files.default_work_dir(name, resume))
-    files.check_work_dir(folder, config, resume)
-    barrier()  # every rank has looked at the folder before any writes to it
-
-    experiment = Experiment(config, where)
-    runner = FewShotRunner(experiment, folder)
-    if (folder / files.CHECKPOINT).exists():
-        runner.resume(folder / files.CHECKPOINT)
-    barrier()
-    if is_main_process():
-        write_json(folder / files.CONFIG, config | dict(work_dir=None))
-        write_split(folder / files.SPLIT, experiment.dataset.classes)
-    sizes = [f"{len(s.classes)} {s.name} ({len(s)} files)" for s in experiment.subsets.values()]
-    say(f"Classes: {', '.join(sizes)}.")
-    say(f"Training on {where} ({runner.speed}) from step {runner.iter}, in {folder}.")
-    runner.train()
-
-    barrier()
+    runner = run_training(config, folder, resume, device)
     runner.load_checkpoint(folder / files.MODEL)
-    results = experiment.report(runner.test(), "test")
+    results = runner.experiment.report(runner.test(), "test")
     if is_main_process():
         write_json(folder / files.RESULTS, results)
     return results | dict(work_dir=str(folder))
+
+
+def prepare(config: Config, folder: Path, resume: bool, device: str | None) -> FewShotRunner:
+    """Build a run, refusing whatever can be refused without decoding a file."""
+    where = pick_device(device)
+    join_ranks(where)
+    files.check_work_dir(folder, config, resume)
+    barrier()  # every rank has looked at the folder before any writes to it
+    runner = FewShotRunner(Experiment(config, where), folder)
+    if (folder / files.CHECKPOINT).exists():
+        runner.resume(folder / files.CHECKPOINT)
+    barrier()
+    return runner
+
+
+def run_training(config: Config, folder: Path, resume: bool, device: str | None) -> FewShotRunner:
+    """Train to the end, without touching the test classes' scores."""
+    runner = prepare(config, folder, resume, device)
+    experiment = runner.experiment
+    if runner.iter < runner.max_iters:
+        if is_main_process():
+            write_json(folder / files.CONFIG, config | dict(work_dir=None))
+            write_split(folder / files.SPLIT, experiment.dataset.classes)
+        parts = experiment.subsets.items()
+        say(
+            "Classes: "
+            + ", ".join(f"{len(s.classes)} {part} ({len(s)} files)" for part, s in parts)
+        )
+        say(
+            f"Training on {experiment.device} ({runner.speed}) from step {runner.iter}, in {folder}"
+        )
+        runner.train()
+    barrier()
+    return runner

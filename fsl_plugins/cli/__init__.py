@@ -18,7 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ..registry import import_plugins
 
         import_plugins(arguments.pop("imports"))
-        return command(**arguments) or 0
+        command(**arguments)
+        return 0
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt as stop:
         print(f"\nStopped. {stop}".rstrip(), file=sys.stderr)
         return 130

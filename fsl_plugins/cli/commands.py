@@ -1,5 +1,6 @@
 """Each command: one call of the Python API, and printing what it returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import fsl_plugins
@@ -42,3 +43,71 @@ def demo(**arguments: Any) -> None:
     for before, after in zip(results["untrained"], results["results"], strict=True):
         print(f"{_task(after):<16}{_figure(before):>20}{_figure(after):>20}")
     print(f"\nThe videos, the model and its curves are in {results['work_dir']}.")
+
+
+def compare(cfg_options: list, sweep: tuple[str, str] | None, **arguments: Any) -> None:
+    swept = _parsed([sweep] if sweep else [])
+    values = {key: found if isinstance(found, list) else [found] for key, found in swept.items()}
+    table = fsl_plugins.compare(cfg_options=_parsed(cfg_options), sweep=values, **arguments)
+    if first_rank():
+        print(table)
+
+
+def predict(**arguments: Any) -> None:
+    from ..data.decode import unreadable
+
+    if failures := fsl_plugins.predict(**arguments):
+        raise unreadable(failures)
+
+
+def fit(**arguments: Any) -> None:
+    classifier = fsl_plugins.fit(**arguments)
+    counts = f"{len(classifier.classes_)} classes from {len(classifier.labels_)} examples"
+    print(f"Saved a classifier of {counts} as {arguments['out']}.")
+    if (held_out := classifier.held_out_) is None:
+        print("Accuracy: not known; leaving one out needs two examples of a class.")
+    else:
+        print(f"Accuracy, {held_out.method}: {held_out.accuracy:.1f} % of {len(held_out.rows)}")
+
+
+def check(**arguments: Any) -> None:
+    print(fsl_plugins.check(**arguments))
+
+
+def explain(**arguments: Any) -> None:
+    print(fsl_plugins.explain(**arguments))
+
+
+def export(**arguments: Any) -> None:
+    gap = fsl_plugins.export(**arguments)
+    print(
+        f"Wrote {arguments['out']}. onnxruntime's probabilities are within {gap:.1g} of PyTorch's."
+    )
+
+
+def components(device: str | None) -> None:
+    found = fsl_plugins.list_components()
+    _print_table(
+        [
+            ("KIND", "NAME", "FROM", "SUMMARY"),
+            *((c.kind, c.name, c.package, c.summary) for c in found),
+        ]
+    )
+
+
+def zoo_list(device: str | None) -> None:
+    rows = [("NAME", "DATA", "MB", "TEST ACCURACY")]
+    for entry in fsl_plugins.list_models():
+        scores = ", ".join(f"{_task(row)} {_figure(row)}" for row in entry.results)
+        rows.append((entry.name, entry.data, f"{entry.size / 1e6:.1f}", scores))
+    _print_table(rows)
+
+
+def zoo_download(name: str, device: str | None) -> None:
+    print(fsl_plugins.download_model(name))
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,9 +1,12 @@
 """The arguments of every command."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
 
 from .. import __version__
 
+MODEL_HELP = "a model file or a zoo name"
+SUPPORT_HELP = "a folder of class folders, or a CSV of path,label"
 CONFIG_HELP = "a config file, or a shipped name such as arn/ssa_rot_hmdb"
 
 
@@ -15,24 +18,81 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fsl-plugins {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(name: str, summary: str, under: Any = commands) -> ArgumentParser:
+        sub = under.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         _common(sub)
         return sub
 
+    predict = command("predict", "Classify files from a few examples of each class.")
+    predict.add_argument(
+        "support", metavar="SUPPORT", help=f"{SUPPORT_HELP}, or a saved classifier"
+    )
+    predict.add_argument("queries", nargs="+", metavar="QUERY", help="files, or folders of them")
+    predict.add_argument("--reject", action="store_true", help="mark queries of no known class")
+    predict.add_argument("--out", metavar="FILE.csv|.jsonl", help="default: CSV on standard output")
+    predict.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
+    _classifier(predict)
+
+    fit = command("fit", "Save a classifier for exactly your classes, and score it.")
+    fit.add_argument("support", metavar="SUPPORT", help=SUPPORT_HELP)
+    fit.add_argument("--out", required=True, metavar="FILE.safetensors", help="where to save it")
+    fit.add_argument("--finetune", action="store_true", help="adapt the backbone to the examples")
+    fit.add_argument("--steps", type=_positive, default=60, metavar="N", help="of fine-tuning")
+    _classifier(fit)
+
+    check = command("check", "Find confusable classes, duplicates and wrong labels in examples.")
+    check.add_argument("support", metavar="SUPPORT", help=SUPPORT_HELP)
+    _classifier(check)
+
     train = command("train", "Train a config, keep the best weights on validation, and test them.")
     train.add_argument("config", metavar="CONFIG", help=CONFIG_HELP)
-    _training(train)
+    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    _training(train, work_dir="work_dirs/NAME")
     _data(train, seed="the seed of training; the test episodes stay the same")
 
     test = command("test", "Score a trained model on fixed episodes.")
     test.add_argument("config", nargs="?", metavar="CONFIG", help="default: as it was trained")
-    test.add_argument("model", metavar="MODEL", help="a model file")
+    test.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     test.add_argument("--episodes", type=_positive, metavar="N", help="episodes for each shot")
     test.add_argument("--head", metavar="NAME", help="swap in a head that has nothing to train")
     test.add_argument("--on", choices=["val", "test"], default="test", help="the classes to score")
     test.add_argument("--out", metavar="FILE.json", help="write the results here")
     _data(test, seed="the seed of the episodes")
+
+    compare = command(
+        "compare", "Train or read several configs, and compare them on the same episodes."
+    )
+    add = compare.add_argument
+    add(
+        "configs", nargs="+", metavar="CONFIG", help="configs or models; the first is the reference"
+    )
+    add("--seeds", type=_positive, default=1, metavar="N", help="runs of each config")
+    add("--splits", nargs="+", default=[], metavar="NAME", help="repeat on each of these splits")
+    add("--sweep", type=_assignment, metavar="KEY=A,B,C", help="a row for each value of one key")
+    add("--on", choices=["val", "test"], default="val", help="the classes to score")
+    add("--episodes", type=_positive, metavar="N", help="episodes for each shot")
+    _training(compare, work_dir="work_dirs/compare")
+    _data(compare, seed="the first seed")
+
+    explain = command("explain", "Draw what a model attends to in one image or video.")
+    explain.add_argument("model", metavar="MODEL", help=f"{MODEL_HELP}, or a saved classifier")
+    explain.add_argument("file", metavar="FILE")
+    explain.add_argument("--out", metavar="FILE.png", help="default: FILE_explained.png")
+
+    export = command("export", "Write a saved classifier as ONNX, checked in onnxruntime.")
+    export.add_argument("classifier", metavar="CLASSIFIER", help="what `fsl fit` saved")
+    export.add_argument("--out", required=True, metavar="FILE.onnx")
+
+    command("list", "Show every component, and where it comes from.").set_defaults(
+        command="components"
+    )
+
+    zoo = commands.add_parser("zoo", help="List or download trained models.")
+    actions = zoo.add_subparsers(required=True, metavar="ACTION")
+    command("list", "Show the trained models.", actions).set_defaults(command="zoo_list")
+    download = command("download", "Get a model, and print its path.", actions)
+    download.add_argument("name", metavar="NAME")
+    download.set_defaults(command="zoo_download")
 
     demo = command("demo", "Write small videos, train ARN on them, and test it on new classes.")
     demo.add_argument("--work-dir", metavar="DIR", help="default: work_dirs/demo")
@@ -51,13 +111,20 @@ def _common(parser: ArgumentParser) -> None:
     )
 
 
-def _training(parser: ArgumentParser) -> None:
+def _classifier(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--work-dir", metavar="DIR", help="default: work_dirs/NAME")
+    add("--model", metavar="MODEL", help=f"{MODEL_HELP}, or a timm name; default: DINOv2 ViT-S")
+    add("--head", metavar="NAME", help="a head with nothing to train; patch finds small details")
+    add("--size", type=_positive, metavar="PX", help="side of the network's input")
+    add("--frames", type=_positive, metavar="T", help="frames a clip; above 1, reads frame folders")
+
+
+def _training(parser: ArgumentParser, work_dir: str) -> None:
+    add = parser.add_argument
+    add("--work-dir", metavar="DIR", help=f"default: {work_dir}")
     add("--iters", type=_positive, metavar="N", help="steps; the schedule is rescaled to them")
     add("--size", type=_positive, metavar="PX", help="side of the model's input")
     add("--frames", type=_positive, metavar="T", help="frames a clip")
-    add("--resume", action="store_true", help="go on from the work folder's checkpoint")
 
 
 def _data(parser: ArgumentParser, seed: str) -> None:

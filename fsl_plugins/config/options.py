@@ -64,6 +64,7 @@ def resolve(source: str | Path | Config, options: Options) -> Config:
         "train_cfg.way": options.way,
         "test_cfg.way": options.way,
         "train_cfg.shot": shots and shots[0],
+        "val_cfg.shot": shots,
         "test_cfg.shot": shots,
         "train_cfg.query": options.query,
         "test_cfg.query": options.query,
@@ -118,6 +119,6 @@ def _rescale(config: Config, iters: int, keep_val_interval: bool) -> None:
             scheduler["end"] = max(scheduler["end"], scheduler.get("begin", 0) + 1)
     if not keep_val_interval:
         # Validating a short run as many times as a long one would take longer than training it.
-        floor = min(train["val_interval"], max(50, iters // 6))
+        floor = min(train["val_interval"], max(50, iters // 4))
         train["val_interval"] = max(scaled(train["val_interval"]), floor)
     train["max_iters"] = iters

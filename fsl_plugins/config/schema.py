@@ -28,7 +28,7 @@ DEFAULTS: Config = dict(
         norm_batches=20,
         checkpoint_seconds=60,
     ),
-    val_cfg=dict(way=None, shot=None, query=None, episodes=200),
+    val_cfg=dict(way=None, shot=[], query=None, episodes=200),
     test_cfg=dict(way=5, shot=[1, 5], query=15, episodes=600, seed=0),
     optim_wrapper=dict(
         optimizer=None, paramwise_cfg=None, clip_grad=dict(max_norm=None), accumulative_counts=1
@@ -89,9 +89,9 @@ def _check_value(key: str, value: Any, default: Any) -> None:
         raise InputError(f"{key} must be True, False or None (automatic); found {value!r}.")
     if name == "max_norm" and not (isinstance(value, int | float) and value > 0):
         raise InputError(f"{key} must be a positive number or None; found {value!r}.")
-    if type(default) is int or section == "val_cfg" or key == "test_cfg.shot":
+    if type(default) is int or section == "val_cfg" or name == "shot":
         low, high = _SMALLEST.get(name, 1), _LARGEST.get(name, 2**31 - 1)
-        for number in value if isinstance(default, list) and value else [value]:
+        for number in value if isinstance(default, list) and (value or not default) else [value]:
             if type(number) is not int or not low <= number <= high:
                 raise InputError(
                     f"{key} must be a whole number from {low} to {high}; found {number!r}."

@@ -17,8 +17,13 @@ os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
 
 
-def decode(sources: Iterable[Source], decoding: Decoding) -> Iterator[np.ndarray | str]:
-    """For each source in turn, its (T, H, W, C) uint8 clip, or the reason why it has none."""
+def decode(
+    sources: Iterable[Source], decoding: Decoding, ahead: int = 0
+) -> Iterator[np.ndarray | str]:
+    """For each source in turn, its (T, H, W, C) uint8 clip, or the reason why it has none.
+
+    At least `ahead` more are being decoded while the caller works.
+    """
     workers = torch.get_num_threads()
     # Small images go several to a task, or handing them over would cost more than reading them.
     together = 16 if decoding.frames == 1 and decoding.size < 128 else 1
@@ -37,7 +42,7 @@ def decode(sources: Iterable[Source], decoding: Decoding) -> Iterator[np.ndarray
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(remaining, together)):
             pending.append(pool.submit(read_all, chunk))
-            if len(pending) > 4 * workers:
+            if len(pending) > max(4 * workers, ahead // together):
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()

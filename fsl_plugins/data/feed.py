@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..batch import Batch, Stream
 from .episodes import BatchSampler, EpisodeSampler, Protocol
 from .preprocess import Pipeline, Preprocess
-from .store import Storage, to_device
+from .store import Storage, Store, to_device
 from .subset import Subset
 
 _AHEAD = 64  # batches drawn in one go, which costs little more than drawing one
@@ -20,6 +20,9 @@ class Feed(nn.Module):
 
     `load` picks and gathers clips, and needs the host. `forward` only computes, so it can be
     compiled and captured with the model.
+
+    Attributes:
+        features: Every example's, (N, ...). Once set, they are served instead of the clips.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Feed(nn.Module):
         else:
             self.sampler = BatchSampler(subset, train_cfg["batch_size"], seed, name)
             self.episodes, self.way, self.support = 1, len(subset.classes), 0
+        self.features: Tensor | None = None
         self.drawn: tuple[int, np.ndarray] | None = None
 
     def load(self, number: int) -> tuple[Tensor, Tensor]:
@@ -61,9 +65,18 @@ class Feed(nn.Module):
             labels = np.tile(self.sampler.protocol.labels(), (self.episodes, 1))
         else:
             labels = self.subset.labels[indices][None]
-        store = self.storage.open(self.subset, self.pipeline.decoding)
-        return store.take(indices), to_device(labels, store.device)
+        device = self.storage.device
+        if self.features is not None:
+            return self.features[to_device(indices, device)], to_device(labels, device)
+        return self.store.take(indices), to_device(labels, device)
+
+    @property
+    def store(self) -> Store:
+        """The stream's clips."""
+        return self.storage.open(self.subset, self.pipeline.decoding)
 
     def forward(self, clips: Tensor, labels: Tensor) -> Batch:
         """Augment and normalise what `load` gave."""
-        return Batch(self.pipeline(clips), labels, self.way, self.support)
+        embedded = self.features is not None
+        clips = clips if embedded else self.pipeline(clips)
+        return Batch(clips, labels, self.way, self.support, embedded)

@@ -73,7 +73,10 @@ class Pipeline(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         """(B, T, H, W, C) uint8 -> (B, C, T, size, size) float32, channels last."""
+        return self.normalise(clips).contiguous(memory_format=torch.channels_last_3d)
+
+    def normalise(self, clips: Tensor) -> Tensor:
+        """The same, in whatever memory layout comes about."""
         x = self.augment(clips.permute(0, 4, 1, 2, 3) / 255)
         middle = centre(x.shape[-1], self.size)
-        x = (x[..., middle, middle] - self.mean) / self.std
-        return x.contiguous(memory_format=torch.channels_last_3d)
+        return (x[..., middle, middle] - self.mean) / self.std

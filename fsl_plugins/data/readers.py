@@ -10,6 +10,7 @@ from ..registry import READERS
 from .images import check_pixels
 
 Fetch = Callable[[], np.ndarray]
+Shrink = Callable[[np.ndarray], np.ndarray]
 
 
 def spread(count: int, frames: int) -> list[int]:
@@ -25,9 +26,7 @@ class Reader:
         as upright RGB, (H, W, 3) uint8."""
         raise NotImplementedError
 
-    def read(
-        self, path: Path, frames: int, shrink: Callable[[np.ndarray], np.ndarray]
-    ) -> list[np.ndarray]:
+    def read(self, path: Path, frames: int, shrink: Shrink) -> list[np.ndarray]:
         """`frames` frames spread over those that really decode, each passed through `shrink`."""
         count, decoded = self.open(path)
         for _ in range(2):

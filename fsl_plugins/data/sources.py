@@ -8,10 +8,11 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from ..errors import InputError
 from .images import read_image
 from .listing import frame_files, is_image, is_video
-from .readers import Reader, spread
-from .resize import centre, resize
+from .readers import Reader, Shrink, spread
+from .resize import centre, resize, to_channels
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,8 @@ class Decoding:
     def shrink(self, frame: np.ndarray) -> np.ndarray:
         """(H, W, 3) -> (size, size, channels), uint8."""
         middle = centre(self.outer, self.size)
-        frame = resize(torch.from_numpy(frame)[None], self.outer)[0, middle, middle].numpy()
-        if self.channels == 1:
-            return np.rint(frame @ [[0.299], [0.587], [0.114]]).astype(np.uint8)
-        return frame
+        small = resize(torch.from_numpy(frame)[None], self.outer)[0, middle, middle]
+        return to_channels(small, self.channels).numpy()
 
 
 class Source(Protocol):
@@ -68,23 +67,30 @@ class FileSource:
     def __str__(self) -> str:
         return str(self.path)
 
+    def files(self) -> list[Path]:
+        """The file, or the folder's frames."""
+        return frame_files(self.path) if self.path.is_dir() else [self.path]
+
     def identity(self) -> str:
-        files = frame_files(self.path) if self.path.is_dir() else [self.path]
         # The change time catches a file that was replaced with its size and date kept.
-        stats = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, files)]
-        return f"{self.path.absolute()}|{type(self.reader).__name__}|{stats}"
+        stats = [file.stat() for file in self.files()]
+        marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
+        return f"{self.path.absolute()}|{type(self.reader).__name__}|{marks}"
+
+    def frames(self, count: int, size: int, shrink: Shrink) -> list[np.ndarray]:
+        """`count` evenly spread frames, each passed through `shrink` to about `size` pixels."""
+        moving = not is_image(self.path) or (count > 1 and is_video(self.path))
+        if moving and not self.path.is_dir():
+            self.path.stat()  # a reader would call a missing file undecodable
+            return self.reader.read(self.path, count, shrink)
+        if not (files := self.files()):
+            raise InputError("the folder has no frames")
+        wanted = spread(len(files), count)
+        frames = {index: shrink(read_image(files[index], size)) for index in set(wanted)}
+        return [frames[index] for index in wanted]
 
     def read(self, decoding: Decoding) -> np.ndarray:
-        still = is_image(self.path) and (decoding.frames == 1 or not is_video(self.path))
-        if self.path.is_dir():
-            files = frame_files(self.path)
-        elif still:
-            files = [self.path]
-        else:
-            return np.stack(self.reader.read(self.path, decoding.frames, decoding.shrink))
-        wanted = spread(len(files), decoding.frames)
-        frames = {i: decoding.shrink(read_image(files[i], decoding.outer)) for i in set(wanted)}
-        return np.stack([frames[index] for index in wanted])
+        return np.stack(self.frames(decoding.frames, decoding.outer, decoding.shrink))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A config, its model and its data, checked against each other before any long work."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
@@ -12,11 +13,12 @@ from ..config import Config
 from ..data import Dataset, Feed, Protocol, Storage, Subset
 from ..errors import InputError, listed
 from ..evaluation import Evaluator, HeadData, Score
-from ..registry import DATASETS
 from ..models.weights import load_weights
-from ..runtime import Model, build_model, load_model
+from ..registry import DATASETS
+from ..runtime import Model, build_model
 from ..runtime.model import learner_class
 from ..runtime.model_file import pretraining
+from ..zoo import load_model
 
 
 class Experiment:
@@ -26,9 +28,16 @@ class Experiment:
         config: A resolved config.
         device: Where it runs.
         model: A trained model to test. Without one, the config's is built, untrained.
+        seen: Validation classes to leave out, besides any that gave the model its reward.
     """
 
-    def __init__(self, config: Config, device: torch.device, model: Model | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        device: torch.device,
+        model: Model | None = None,
+        seen: Collection[str] = (),
+    ) -> None:
         self.config, self.device = config, device
         self.storage = Storage(device, config["cache"], config["speed"]["resident"])
         if not isinstance(config["data"], dict):
@@ -43,19 +52,18 @@ class Experiment:
         else:
             self.subsets = self.dataset.file_subsets()
         self.model = model or self._new_model()
-        if (
-            model
-            and not self.few_shot
-            and self.subsets["test"].classes != model.record.get("classes_seen")
-        ):
-            raise InputError(
-                f"{self.dataset.root} has other classes than the model was trained on."
-            )
-        # Validation classes that gave a reward are no longer new to the model.
-        if model and (seen := set(self._seen(model, "val"))):
-            val = self.subsets["val"]
-            new = {label: val.members[label] for label in val.classes if label not in seen}
-            self.subsets["val"] = Subset("val", new) if len(new) >= self.way else val
+        if model:
+            self._keep_new_classes(set(seen))
+
+    def _keep_new_classes(self, seen: set[str]) -> None:
+        trained = self.model.record.get("classes_seen")
+        if not self.few_shot and self.subsets["test"].classes != trained:
+            raise InputError(f"{self.dataset.root} has other classes than the model learned.")
+        # Validation classes that gave a reward are no longer new.
+        val, seen = self.subsets["val"], seen | set(self._seen(self.model, "val"))
+        new = {label: val.members[label] for label in val.classes if label not in seen}
+        if self.few_shot and len(new) >= self.way:
+            self.subsets["val"] = Subset("val", new)
 
     def _new_model(self) -> Model:
         config = self.config
@@ -138,15 +146,15 @@ class Experiment:
         }
 
     @cached_property
-    def _val_protocol(self) -> Protocol:
+    def _val_protocols(self) -> list[Protocol]:
         val, test = self.config["val_cfg"], self.config["test_cfg"]
         way = min(val["way"] or self.way, max(2, len(self.subsets["val"].classes)))
-        shot = val["shot"] or self.config["train_cfg"]["shot"]
-        return Protocol(way, shot, val["query"] or test["query"])
+        shots = val["shot"] or [self.config["train_cfg"]["shot"]]
+        return [Protocol(way, shot, val["query"] or test["query"]) for shot in shots]
 
     def validator(self) -> Evaluator:
-        """The episodes that choose the checkpoint."""
-        return self._evaluator("val", [self._val_protocol], self.config["val_cfg"]["episodes"], 0)
+        """The episodes whose mean score chooses the checkpoint."""
+        return self._evaluator("val", self._val_protocols, self.config["val_cfg"]["episodes"], 0)
 
     def tester(self, part: str = "test") -> Evaluator:
         """The episodes of the test protocol, on the ``test`` or the ``val`` classes."""
@@ -173,7 +181,7 @@ class Experiment:
         subsets = {part: self.subsets[part] for part in ("train", "val")}
         model, episodes = self.model, self.config["val_cfg"]["episodes"]
         return HeadData(
-            model.learner, subsets, self.storage, model.preprocess, self._val_protocol, episodes
+            model.learner, subsets, self.storage, model.preprocess, self._val_protocols[0], episodes
         )
 
     def prepare_head(self) -> None:

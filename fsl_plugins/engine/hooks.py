@@ -71,7 +71,7 @@ class BestModelHook(Hook):
         self.best = -1.0
 
     def after_val_epoch(self, runner: "FewShotRunner", metrics: Any = None) -> None:
-        (accuracy,) = metrics.values()
+        accuracy = sum(metrics.values()) / len(metrics)
         # Of equal scores the later wins: it has trained for longer.
         improved = accuracy >= self.best
         say(f"Step {runner.iter}: validation {accuracy:.2f} %" + ", the best so far" * improved)

@@ -4,13 +4,14 @@ import math
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from mmengine.dist import all_reduce
 from mmengine.runner import BaseLoop
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..evaluation import Evaluator, Score
+from ..evaluation import Evaluator, Score, embed
 from ..registry import LOOPS
 from .norm_statistics import refresh_norm_statistics
 from .step import Objective, Step
@@ -50,6 +51,10 @@ class TrainLoop(BaseLoop):
             config["optim_wrapper"]["clip_grad"]["max_norm"],
             config["optim_wrapper"]["accumulative_counts"],
         )
+        feed = self.dataloader["train"]
+        if runner.model.fixed_features and not feed.pipeline.augment:
+            every = np.arange(len(feed.subset))
+            feed.features = embed(runner.model, feed.pipeline, feed.store, every)
         runner.model.train()
         runner.call_hook("before_train")
         while self.iter < self.max_iters:

@@ -32,7 +32,7 @@ def _checked(registry: Registry, kind: str, settings: Any) -> dict:
 def build_optimizer(model: nn.Module, config: Config) -> OptimWrapper:
     """The optimizer of an ``optim_wrapper`` config. Clipping and accumulation are the step's."""
     if not any(weight.requires_grad for weight in model.parameters()):
-        raise InputError("The model has nothing to train. Unfreeze a stage, or use `fsl fit`.")
+        raise InputError("The model has nothing to train. Score it with `fsl test CONFIG`.")
     settings = _checked(OPTIMIZERS, "optimizer", _DEFAULT_OPTIMIZER | (config["optimizer"] or {}))
     if settings["type"] in FUSED:
         settings.setdefault("fused", True)

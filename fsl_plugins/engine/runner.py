@@ -18,8 +18,8 @@ from torch import nn
 
 from ..errors import InputError, unknown
 from ..evaluation import Score
-from ..registry import HOOKS, LOOPS
 from ..models.weights import load_weights
+from ..registry import HOOKS, LOOPS
 from ..runtime import Speed, accelerate, load_model
 from .checkpoint import read_checkpoint, write_checkpoint
 from .experiment import Experiment

@@ -108,6 +108,7 @@ class Evaluator:
     ) -> None:
         self.subset, self.storage = subset, storage
         self.pipeline = Pipeline(preprocess).to(storage.device)
+        self.fixed: dict[Learner, Tensor] = {}  # features that training cannot change
         self.episodes = {
             protocol: EpisodeSampler(subset, protocol, seed, subset.name).draw(np.arange(episodes))
             for protocol in protocols
@@ -120,8 +121,10 @@ class Evaluator:
         )
         for episodes in self.episodes.values():
             used[episodes] = True
-        store = self.storage.open(self.subset, self.pipeline.decoding)
-        features = embed(learner, self.pipeline, store, np.flatnonzero(used))
+        if (features := self.fixed.get(learner)) is None:
+            store = self.storage.open(self.subset, self.pipeline.decoding)
+            features = embed(learner, self.pipeline, store, np.flatnonzero(used))
+            self.fixed = {learner: features} if learner.fixed_features else {}
         row_of = used.cumsum() - 1
 
         def on_episodes(protocol: Protocol) -> Score:

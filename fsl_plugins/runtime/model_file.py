@@ -35,10 +35,7 @@ def save_model(
     extra_tensors: Mapping[str, Tensor] | None = None,
 ) -> None:
     """Write `model` atomically. `half` stores matrices and kernels as float16."""
-    config = deepcopy(model.config)
-    for section in sections(config):
-        for key in _UNSAFE_KEYS & section.keys():
-            del section[key]
+    config = without_sources(model.config)
     known = _registered()
     homes = {part["type"]: known[part["type"]].__module__ for part in components(config)}
     header = dict(
@@ -111,6 +108,15 @@ def model_from_header(header: Any) -> Model:
     model = build_model(header["model"], preprocess)
     model.record = header["record"]
     return model
+
+
+def without_sources(config: Config) -> Config:
+    """A copy of `config` that builds the same network without getting anyone's weights."""
+    config = deepcopy(config)
+    for section in sections(config):
+        for key in _UNSAFE_KEYS & section.keys():
+            del section[key]
+    return config
 
 
 def pretraining(config: Config) -> list[str]:

@@ -45,7 +45,8 @@ def test_what_a_run_leaves(tiny_image, tmp_path):
     events = EventAccumulator(str(work / "vis_data")).Reload()
     validations = {event.step: event.value for event in events.Scalars("val/1-shot")}
     assert list(validations) == [2, 4]
-    assert results["protocol"]["selected"]["val_accuracy"] == max(validations.values())
+    means = [(validations[e.step] + e.value) / 2 for e in events.Scalars("val/5-shot")]
+    assert results["protocol"]["selected"]["val_accuracy"] == max(means)
 
     again = train(work / "config.json", work_dir=tmp_path / "again", device="cpu")
     assert again["results"] == results["results"]

@@ -7,11 +7,11 @@ import timm
 import torch
 from mmengine.logging import HistoryBuffer
 from safetensors.torch import save_file
+from samples import assert_same_weights, relative_error
 
 from fsl_plugins import InputError, load_model, train
 from fsl_plugins.models.backbones.mmaction_models import import_backbones, read_backbone_weights
 from fsl_plugins.registry import BACKBONES, ENCODERS
-from samples import assert_same_weights, relative_error
 
 SMALL_STEM = dict(small_stem=True)
 MMACTION = ["ResNet3d", "ResNetTSM", "X3D", "ResNet2Plus1d"]
@@ -108,7 +108,7 @@ def test_a_checkpoint_of_another_depth_is_refused(tmp_path):
         import_backbones().ResNetTSM(18, pretrained2d=False).state_dict(), tmp_path / "a.pth"
     )
     settings = dict(weights=str(tmp_path / "a.pth"), settings=dict(depth=34))
-    with pytest.raises(InputError, match="missing: layer1.2"):
+    with pytest.raises(InputError, match=r"missing: layer1\.2"):
         BACKBONES.build(dict(type="mmaction.ResNetTSM", **settings), in_shape=(3, 8, 32, 32))
 
 

@@ -3,11 +3,11 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from samples import learner_of, relative_error
 
 from fsl_plugins import InputError
 from fsl_plugins.batch import Batch
 from fsl_plugins.data import Protocol
-from samples import learner_of, relative_error
 
 
 def maml(backbone=None, size=16, **settings):

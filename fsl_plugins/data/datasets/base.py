@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...errors import InputError, listed
 from ...registry import DATASETS, READERS
+from ..duplicates import redundant
 from ..listing import contents, find_examples, normal, nothing_found
 from ..sources import FileSource
 from ..splits import PARTS, Split, deal, hold_out, match_split, read_split
@@ -42,6 +43,7 @@ class Dataset:
     default_split: str | None = None
     default_reader = "OpenCVReader"
     group_pattern: str | None = None
+    published = False  # a benchmark is taken as it is, with any duplicates that it has
 
     def __init__(
         self,
@@ -104,7 +106,7 @@ class Dataset:
             loose = any(find_examples(self.root, self.video))
             problem = f"{self.root} has no class folders." if loose else None
             raise self.missing(problem or nothing_found(self.root, self.video))
-        return parts
+        return parts if self.published else _without_copies(parts)
 
     def subsets(self, way: int) -> dict[str, Subset]:
         """The ``train``, ``val`` and ``test`` examples, in classes that no two of them share."""
@@ -166,3 +168,19 @@ class Dataset:
                 "Put brackets round the part of the path that names it."
             )
         return replace(example, group=match.group(1))
+
+
+class Benchmark(Dataset):
+    """A published data set."""
+
+    published = True
+
+
+def _without_copies(parts: dict[str, Classes]) -> dict[str, Classes]:
+    found = [
+        (part, label, e) for part in parts for label in parts[part] for e in parts[part][label]
+    ]
+    extra = redundant([e.source for *_, e in found], [entry[:2] for entry in found])
+    for part, label, example in (found[index] for index in extra):
+        parts[part][label].remove(example)
+    return parts

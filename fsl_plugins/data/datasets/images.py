@@ -12,11 +12,11 @@ from ..listing import contents
 from ..sources import ArraySource, Decoding, FileSource
 from ..splits import PARTS
 from ..subset import Example, Subset
-from .base import Classes, Dataset
+from .base import Benchmark, Classes
 
 
 @DATASETS.register_module("mini_imagenet")
-class MiniImageNet(Dataset):
+class MiniImageNet(Benchmark):
     """miniImageNet: 600 images of each of 100 ImageNet classes (Vinyals et al., 2016)."""
 
     source = (
@@ -41,7 +41,7 @@ class MiniImageNet(Dataset):
 
 
 @DATASETS.register_module("cub")
-class CUB(Dataset):
+class CUB(Benchmark):
     """CUB-200-2011: 200 kinds of bird, uncropped (Wah et al., 2011)."""
 
     source = "Get CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/."
@@ -84,7 +84,7 @@ class CUBCrop(CUB):
         return {"all": classes}
 
 
-class _Downloadable(Dataset):
+class _Downloadable(Benchmark):
     """A data set that torchvision fetches, if its folder is absent or empty, and reads."""
 
     source = "Leave ROOT empty to have torchvision download it."

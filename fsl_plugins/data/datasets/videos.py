@@ -4,11 +4,11 @@ from ...console import say
 from ...registry import DATASETS
 from ..listing import find_examples
 from ..splits import shipped_file
-from .base import Classes, Dataset
+from .base import Benchmark, Classes
 
 
 @DATASETS.register_module("hmdb51")
-class HMDB51(Dataset):
+class HMDB51(Benchmark):
     """HMDB51: 51 actions from films and the web (Kuehne et al., 2011)."""
 
     source = (
@@ -32,7 +32,7 @@ class JHMDB(HMDB51):
 
 
 @DATASETS.register_module("ucf101")
-class UCF101(Dataset):
+class UCF101(Benchmark):
     """UCF101: 101 actions from YouTube (Soomro et al., 2012)."""
 
     source = "Get UCF101.rar from https://www.crcv.ucf.edu/data/UCF101.php."
@@ -43,7 +43,7 @@ class UCF101(Dataset):
 
 
 @DATASETS.register_module("minimit")
-class MiniMIT(Dataset):
+class MiniMIT(Benchmark):
     """Moments in Time Mini: 200 classes of three-second clips (Monfort et al., 2019)."""
 
     source = "Request Moments in Time Mini at http://moments.csail.mit.edu/."
@@ -53,7 +53,7 @@ class MiniMIT(Dataset):
 
 
 @DATASETS.register_module("kinetics100")
-class Kinetics100(Dataset):
+class Kinetics100(Benchmark):
     """Kinetics-100: 100 clips of each of 100 Kinetics-400 classes (Zhu and Yang, 2018)."""
 
     source = "Get Kinetics-400 from https://github.com/cvdfoundation/kinetics-dataset."
@@ -77,7 +77,7 @@ class Kinetics100(Dataset):
 
 
 @DATASETS.register_module("utd_mhad")
-class UTDMHAD(Dataset):
+class UTDMHAD(Benchmark):
     """UTD-MHAD's depth videos: 27 actions by 8 performers (Chen et al., 2015)."""
 
     source = (

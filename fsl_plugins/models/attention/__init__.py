@@ -4,4 +4,4 @@ from .arn import SpatialAttention, TemporalAttention
 from .base import Attention
 from .channel import CBAM, SE
 
-__all__ = ["Attention", "CBAM", "SE", "SpatialAttention", "TemporalAttention"]
+__all__ = ["CBAM", "SE", "Attention", "SpatialAttention", "TemporalAttention"]

@@ -3,4 +3,4 @@
 from .gated import Encoder, Encoding
 from .rap import RAP
 
-__all__ = ["Encoder", "Encoding", "RAP"]
+__all__ = ["RAP", "Encoder", "Encoding"]

@@ -4,4 +4,4 @@ from .episodic import Learner
 from .maml import MAML
 from .whole_class import Classification, WholeClass
 
-__all__ = ["Classification", "Learner", "MAML", "WholeClass"]
+__all__ = ["MAML", "Classification", "Learner", "WholeClass"]

@@ -83,6 +83,12 @@ class Learner(nn.Module):
         """Whether a query's logits depend on the other queries."""
         return self.head.transductive
 
+    @property
+    def fixed_features(self) -> bool:
+        """Whether training cannot change what `embed` gives, so that once a file is enough."""
+        weights = [*self.encoder.parameters(), *self.pooler.parameters()]
+        return not (self.losses or self.functional or any(w.requires_grad for w in weights))
+
     def embed(self, clips: Tensor) -> Tensor:
         """(B, C, T, H, W) -> (B, ...): all that can be computed from a clip on its own."""
         return self.pooler(self.encoder(clips).map)
@@ -93,7 +99,11 @@ class Learner(nn.Module):
 
     def batch_logits(self, batch: Batch, encoded: Tensor) -> Tensor:
         """The queries' logits in training, (E, Q, way), given the map of the batch's clips."""
-        return self.head(*batch.episodes(self.pooler(encoded)))
+        return self.head(*batch.episodes(self.pooled(batch, encoded)))
+
+    def pooled(self, batch: Batch, encoded: Tensor) -> Tensor:
+        """The features of the batch's clips, given their map."""
+        return encoded if batch.embedded else self.pooler(encoded)
 
     def batch_loss(self, batch: Batch, logits: Tensor) -> Tensor:
         """The learner's own loss, given those logits."""
@@ -101,7 +111,9 @@ class Learner(nn.Module):
 
     def assess(self, batch: Batch, encoding: Encoding | None = None) -> Assessment:
         """The learner's own loss on a batch, which is encoded here unless it has been."""
-        encoding = encoding or self.encoder(batch.clips)
+        if encoding is None:
+            x = batch.clips
+            encoding = Encoding(x, x, {}) if batch.embedded else self.encoder(x)
         logits = partial(self.batch_logits, batch)
         return Assessment(self.batch_loss(batch, logits(encoding.map)), encoding, logits)
 

@@ -62,8 +62,8 @@ class WholeClass(Learner):
 
     def batch_logits(self, batch: Batch, encoded: Tensor) -> Tensor:
         if batch.support:
-            return self.by_prototypes(*batch.episodes(self.pooler(encoded)))
-        return self.class_logits(self.pooler(encoded))[None]
+            return self.by_prototypes(*batch.episodes(self.pooled(batch, encoded)))
+        return self.class_logits(self.pooled(batch, encoded))[None]
 
     def batch_loss(self, batch: Batch, logits: Tensor) -> Tensor:
         if batch.support:

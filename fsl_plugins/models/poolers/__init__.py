@@ -2,6 +2,7 @@
 
 from .base import Pooler
 from .first_order import AveragePooler, FlattenPooler, FramePooler, MaxPooler, NoPooler
+from .motion import MotionPooler
 from .second_order import BDCPooler, SecondOrderPooler
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "FlattenPooler",
     "FramePooler",
     "MaxPooler",
+    "MotionPooler",
     "NoPooler",
     "Pooler",
     "SecondOrderPooler",

@@ -1,0 +1,61 @@
+"""``fsl check``."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ..data.decode import decode
+from ..data.duplicates import copies
+from ..data.sources import Decoding
+from ..data.splits import deal
+from ..errors import InputError, listed
+from ..inference import FewShotClassifier
+from ..inference.diagnosis import Diagnosis
+from ..inference.inputs import read_support
+from ..inference.networks import open_trained
+
+WAY, NEEDED = 5, 10  # ARN's test protocol: 5 shots and 5 queries
+
+
+def check(support: str | Path, **settings: Any) -> Diagnosis:
+    """Examine labelled examples: how well they tell each other's classes, and what looks wrong.
+
+    Args:
+        support: A folder of class folders, or a CSV of ``path,label``.
+        **settings: As `FewShotClassifier` takes.
+    """
+    trained = open_trained(settings.get("model"))
+    frames = settings.get("frames") or (trained and trained.preprocess.frames)
+    sources, labels = read_support(support, frames > 1 if frames else None)
+    found, unusable = Diagnosis(), set()
+    for row, clip in enumerate(decode(sources, Decoding(frames=1, size=8))):
+        if isinstance(clip, str):
+            found.unreadable[str(sources[row])] = clip
+            unusable.add(row)
+    for group in copies(sources):
+        found.duplicates.append([str(sources[row]) for row in group])
+        torn = len({labels[row] for row in group}) > 1
+        unusable.update(group if torn else group[1:])
+        if torn:
+            found.training.append(f"The same file is in two classes: {sources[group[0]]}.")
+
+    rows = [row for row in range(len(sources)) if row not in unusable]
+    found.counts = dict.fromkeys(sorted(labels), 0) | Counter(labels[row] for row in rows)
+    found.training += _obstacles(found, Path(support))
+    if sum(count > 0 for count in found.counts.values()) > 1:
+        classifier = FewShotClassifier(**settings)
+        found.examine(classifier.fit([sources[row] for row in rows], [labels[row] for row in rows]))
+    return found
+
+
+def _obstacles(found: Diagnosis, support: Path) -> list[str]:
+    obstacles = ["Training reads class folders, not a CSV."] * support.is_file()
+    if found.unreadable:
+        obstacles.append(f"{len(found.unreadable)} file(s) cannot be read.")
+    try:
+        deal(found.counts, WAY, seed=0)
+    except InputError as error:
+        obstacles.append(str(error))
+    if small := [f"{name} has {count}" for name, count in found.counts.items() if count < NEEDED]:
+        obstacles.append(f"5 shots and 5 queries need {NEEDED} examples a class: {listed(small)}.")
+    return obstacles

@@ -1,0 +1,129 @@
+"""``fsl compare``."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+
+from ..config import Config, Options, resolve
+from ..console import say
+from ..engine import work_dir as files
+from ..errors import InputError
+from ..evaluation.comparison import Comparison
+from ..zoo import list_models, load_model
+from .testing import score
+from .training import prepare, run_training
+
+_TRAINING_ONLY = dict(iters=None, size=None, frames=None, seed=None, work_dir=None, head=None)
+
+
+def compare(
+    configs: Sequence[str | Path],
+    *,
+    seeds: int = 1,
+    splits: Sequence[str] = (),
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    on: str = "val",
+    work_dir: str | Path | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> Comparison:
+    """Train several configs, or read trained models, and score them all on the same episodes.
+
+    Runs that are already in `work_dir` are read, and unfinished ones resumed. The table is
+    written there as ``ON.md``, ``ON.csv`` and ``ON.png``.
+
+    Args:
+        configs: Configs, model files, runs' folders or zoo names. The first is the reference.
+        seeds: How many seeds to train each config with.
+        splits: Train and score on each of these splits.
+        sweep: One config key -> the values to try.
+        on: The classes to score: ``val`` or ``test``.
+        work_dir: By default ``work_dirs/compare``.
+        **options: Any of `fsl_plugins.config.Options`.
+    """
+    folder, shared = Path(work_dir or "work_dirs/compare"), Options(**options)
+    if len(sweep or ()) > 1:
+        raise InputError(f"A sweep varies one key; found {list(sweep or ())}.")
+    first_seed = shared.seed or 0
+    repeats = list(product(splits or [shared.split], range(first_seed, first_seed + seeds)))
+    changes = [{key: value} for key in sweep or () for value in (sweep or {})[key]] or [{}]
+
+    # Label -> a trained model, or a config to train, for each repeat.
+    plan: dict[str, list[str | Path | Config]] = {}
+    for source, change in product(configs, changes):
+        trained = _is_trained(source)
+        if trained and (change or len(repeats) > 1):
+            raise InputError(f"{source} is already trained: it has one seed, split and setting.")
+        label = " ".join(
+            [str(source).removesuffix(".py"), *(f"{k}={v}" for k, v in change.items())]
+        )
+        plan[label] = [source] if trained else []
+        for split, seed in repeats * (not trained):
+            run = folder / _file_name(label) / _file_name(f"{split or ''} seed{seed}")
+            own = dict(
+                split=split, seed=seed, work_dir=run, cfg_options={**shared.cfg_options, **change}
+            )
+            plan[label].append(resolve(source, replace(shared, **own)))
+    if len({_file_name(label) for label in plan}) < len(configs) * len(changes):
+        raise InputError("Two of the rows to compare have the same name.")
+
+    pending = [run for runs in plan.values() for run in runs if isinstance(run, dict)]
+    for config in pending:  # a mistake in the last run must not wait for the others to train
+        prepare(config, Path(config["work_dir"]), _begun(config), device)
+    for config in pending:
+        run_training(config, Path(config["work_dir"]), _begun(config), device)
+
+    comparison = Comparison(on)
+    for index in range(len(repeats)):
+        _score_together(
+            {label: runs[index] for label, runs in plan.items()}, shared, comparison, device
+        )
+    if is_main_process():
+        comparison.write(folder / on)
+    return comparison
+
+
+def _score_together(
+    runs: Mapping[str, str | Path | Config], shared: Options, table: Comparison, device: str | None
+) -> None:
+    """Score one run of each row, on the first one's protocol and on classes new to them all."""
+    paths = {
+        label: run["work_dir"] if isinstance(run, dict) else run for label, run in runs.items()
+    }
+    seen = {
+        name for path in paths.values() for name in load_model(path).record.get("classes_seen", ())
+    }
+    first = next(iter(runs.values()))
+    protocol = first if isinstance(first, dict) else load_model(first).trained_with()
+    for label, run in runs.items():
+        say(f"Scoring {label}.")
+        if isinstance(run, dict):
+            config, options = run | dict(test_cfg=protocol["test_cfg"]), Options()
+            if not isinstance(first, dict):
+                options = Options(
+                    way=shared.way, shot=shared.shot, query=shared.query, episodes=shared.episodes
+                )
+        else:
+            config = load_model(run).trained_with() | dict(test_cfg=protocol["test_cfg"])
+            options = replace(shared, **_TRAINING_ONLY)  # type: ignore[arg-type]
+        experiment, scores = score(paths[label], config, table.on, device, options, seen)
+        table.add(label, scores, experiment.subsets[table.on].fingerprint())
+
+
+def _is_trained(source: str | Path) -> bool:
+    path = Path(source)
+    in_zoo = str(source) in (entry.name for entry in list_models())
+    return in_zoo or path.suffix == ".safetensors" or (path / files.MODEL).is_file()
+
+
+def _begun(config: Config) -> bool:
+    return Path(config["work_dir"], files.CONFIG).exists()
+
+
+def _file_name(label: str) -> str:
+    return re.sub(r"[^\w=.+-]+", "_", label).strip("_.")[-150:]

@@ -1,0 +1,63 @@
+"""Adapting a backbone to a handful of labelled examples."""
+
+from copy import deepcopy
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ..console import progress
+from ..data import Feed, Storage, Subset
+from ..data.preprocess import Pipeline
+from ..evaluation import embed
+from ..models.heads.classwise import merge_shots
+from ..runtime import Model, Speed, accelerate, build_model
+from ..runtime.model_file import without_sources
+from .optimization import build_optimizer, build_schedulers
+from .step import Objective, Step
+
+# Mild, and never mirrored: swipe-left is not swipe-right.
+AUGMENT = [dict(type="RandomResizedCrop", scale=(0.6, 1.0)), dict(type="ColorJitter", strength=0.2)]
+RATE = 5e-5
+FRAMES_A_STEP = 64
+
+
+def finetuned(model: Model, examples: Subset, device: torch.device, steps: int) -> Model:
+    """A copy of `model` whose backbone's last quarter has learned to tell `examples` apart.
+
+    It trains through a cosine classifier that starts at the classes' means. Batch-norm
+    statistics stay as they are: a few examples would estimate them badly.
+    """
+    tuned, way = replace(model, learner=deepcopy(model.learner)), len(examples.classes)
+    parts = {part: without_sources(model.config[part]) for part in ("encoder", "pooler")}
+    config = dict(type="WholeClass", **parts, head=dict(type="ProtoHead"), cosine=16)
+    learner = build_model(config, asdict(model.preprocess), num_classes=way).learner
+    learner.encoder, learner.pooler = tuned.learner.encoder, tuned.learner.pooler
+    speed = Speed.choose(device, learner)
+    accelerate(learner, device, speed).eval().requires_grad_(False)
+    weights = list(learner.encoder.backbone.parameters())
+    for weight in weights[len(weights) * 3 // 4 :]:
+        weight.requires_grad_()
+
+    storage, plain = Storage(device, cache=False), Pipeline(model.preprocess).to(device)
+    store = storage.open(examples, plain.decoding)
+    features = F.normalize(embed(learner, plain, store, np.arange(len(examples))).flatten(1), dim=1)
+    labels = torch.from_numpy(examples.labels).to(device)
+    learner.get_parameter("classifier.weight").copy_(
+        merge_shots(features[None], labels[None], way)[0]
+    )
+
+    settings = dict(batch_size=min(16, max(2, FRAMES_A_STEP // model.preprocess.frames)))
+    feed = Feed(learner.train_stream, examples, storage, model.preprocess, AUGMENT, settings, 0)
+    wrapper = build_optimizer(
+        learner, dict(optimizer=dict(type="AdamW", lr=RATE), paramwise_cfg=None)
+    )
+    (schedule,) = build_schedulers(wrapper, [dict(type="CosineAnnealingLR")], steps)
+    step = Step(Objective(learner, {"train": feed.to(device)}), wrapper, speed, 0, max_norm=1.0)
+    with progress("Fine-tuning", steps, "step") as bar:
+        for iteration in range(steps):
+            step(iteration)
+            schedule.step()
+            bar.update()
+    return tuned

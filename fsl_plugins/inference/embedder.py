@@ -1,0 +1,71 @@
+"""From any number of sources to features, a batch at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, tee
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..console import progress
+from ..data.decode import decode, unreadable
+from ..data.preprocess import Pipeline
+from ..data.sources import Decoding, Source
+from ..data.store import to_device
+from ..evaluation.evaluator import clips_at_once
+from ..runtime import Model, accelerate
+from .inputs import kind_of
+
+
+@dataclass(frozen=True)
+class _OfKind:
+    """A source that refuses to be read as the other kind, rather than give a still or a frame."""
+
+    source: Source
+
+    def identity(self) -> str:
+        return self.source.identity()
+
+    def read(self, decoding: Decoding) -> np.ndarray:
+        found, wanted = kind_of(self.source), "video" if decoding.frames > 1 else "image"
+        if found not in (wanted, None):
+            raise ValueError(f"this classifier takes {wanted}s, not {found}s")
+        return self.source.read(decoding)
+
+
+class Embedder:
+    """Runs a model on its device, while threads decode the next files. Nothing is cached."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self.model, self.device = model, device
+        self.learner = accelerate(model.learner, device).eval()
+        self.pipeline = Pipeline(model.preprocess).to(device)
+        self.video = model.preprocess.frames > 1
+
+    def batches(
+        self, sources: Iterable[Source], failures: dict[str, str]
+    ) -> Iterator[tuple[list[Source], Tensor]]:
+        """The readable sources in order, with features (B, ...). `failures` gains the others."""
+        size = clips_at_once(self.model.preprocess.shape, self.device)
+        sources, ahead = tee(sources)
+        clips = decode(map(_OfKind, ahead), self.pipeline.decoding, ahead=size)
+        pairs = zip(sources, clips, strict=True)
+        while batch := list(islice(pairs, size)):
+            failures |= {str(source): clip for source, clip in batch if isinstance(clip, str)}
+            if read := [(source, clip) for source, clip in batch if not isinstance(clip, str)]:
+                pixels = to_device(np.stack([clip for _, clip in read]), self.device)
+                with torch.no_grad():
+                    features = self.learner.embed(self.pipeline(pixels))
+                yield [source for source, _ in read], features
+
+    def __call__(self, sources: Sequence[Source]) -> Tensor:
+        """(N, ...). Unreadable files are refused, all in one message."""
+        features, failures = [], {}
+        with progress("Embedding", len(sources), "file") as bar:
+            for _, batch in self.batches(sources, failures):
+                features.append(batch)
+                bar.update(len(batch))
+        if failures:
+            raise unreadable(failures)
+        return torch.cat(features)

@@ -1,0 +1,118 @@
+"""What users pass as examples and queries: folders, label files, paths, PIL images and arrays."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..console import say
+from ..data.images import to_bytes, to_rgb
+from ..data.listing import contents, find_examples, is_image, is_video, normal, nothing_found
+from ..data.readers import OpenCVReader
+from ..data.sources import ArraySource, FileSource, Source
+from ..errors import InputError, listed
+from .label_file import read_label_file
+
+_READER = OpenCVReader()
+_CHANNELS = (1, 3, 4)
+
+
+def is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def as_source(item: Any) -> Source:
+    """A path, a PIL image, or an array: (H, W), (H, W, C) or (T, H, W, C), channels first too."""
+    if isinstance(item, FileSource | ArraySource):
+        return item
+    if is_path(item):
+        return FileSource(Path(item).expanduser(), _READER)
+    if isinstance(item, Image.Image):
+        return ArraySource(to_rgb(item)[None])
+    pixels = np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
+    shape = pixels.shape
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim > 2 and pixels.shape[-1] not in _CHANNELS and pixels.shape[-3] in _CHANNELS:
+        pixels = np.moveaxis(pixels, -3, -1)
+    numeric = pixels.dtype.kind in "buif" and pixels.size
+    if not (numeric and pixels.ndim in (3, 4) and pixels.shape[-1] in _CHANNELS):
+        raise InputError(
+            "An example is a path, a PIL image, or pixels as (H, W), (H, W, C) or (T, H, W, C); "
+            f"found {type(item).__name__} of shape {shape}. Put a single one in a list."
+        )
+    frames = to_bytes(pixels).reshape(-1, *pixels.shape[-3:])
+    frames = frames[..., 0] if frames.shape[-1] == 1 else frames
+    return ArraySource(np.stack([to_rgb(Image.fromarray(frame)) for frame in frames]))
+
+
+def kind_of(source: Source) -> str | None:
+    """``video`` or ``image``; None for a GIF, or a name that does not say."""
+    if isinstance(source, ArraySource):
+        return "video" if len(source.pixels) > 1 else "image"
+    assert isinstance(source, FileSource)
+    video, image = is_video(source.path) or source.path.is_dir(), is_image(source.path)
+    return None if video == image else "video" if video else "image"
+
+
+def are_videos(sources: Iterable[Source]) -> bool:
+    """Whether examples are videos. A mixture is refused; GIFs alone count as videos."""
+    kinds = {kind_of(source): source for source in sources}
+    if "video" in kinds and "image" in kinds:
+        raise InputError(
+            f"The examples mix videos ({kinds['video']}) and images ({kinds['image']}). Keep one "
+            "kind or, for a folder, pass --frames 16 to take its videos or --frames 1 its images."
+        )
+    return "image" not in kinds
+
+
+def read_support(support: str | Path, video: bool | None) -> tuple[list[Source], list[str]]:
+    """The examples and labels in a folder of class folders or a CSV of ``path,label``.
+
+    `video` says which kind to take from a folder; None takes whichever it has.
+    """
+    path = Path(support).expanduser()
+    if path.is_file():
+        files, labels = read_label_file(path)
+        return list(map(as_source, files)), labels
+    if not path.is_dir():
+        raise InputError(f"There is no {path}. Give a folder of class folders, or a CSV.")
+    folders, loose = contents(path)
+    if not folders:
+        raise InputError(f"{path} has no class folders. Lay it out as {path}/<class>/<file>.")
+    if loose := [file.name for file in loose if is_image(file) or is_video(file)]:
+        say(f"Left out {listed(loose, 3)} in {path}: an example belongs in a class folder.")
+    if video is None:
+        # Folders of frames look like nested images, so only video files say "video".
+        found = [*find_examples(path, False), *filter(is_video, find_examples(path, True))]
+        video = bool(found) and are_videos(map(as_source, found))
+    sources, labels = [], []
+    for folder in folders:
+        if not (files := list(find_examples(folder, video))):
+            raise InputError(f"{nothing_found(folder, video)} Add examples, or remove the folder.")
+        sources += map(as_source, files)
+        labels += [normal(folder.name)] * len(files)
+    return sources, labels
+
+
+def find_queries(paths: Iterable[str | Path], video: bool) -> Iterator[Path]:
+    """Each file given, and the files below each folder given."""
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.is_dir():
+            yield path
+            continue
+        found = find_examples(path, video)
+        if (first := next(found, None)) is None:
+            raise InputError(nothing_found(path, video))
+        yield first
+        yield from found
+
+
+def as_sources(items: Any, video: bool) -> Iterator[Source]:
+    """A source for each of `items`. One path stands for itself or, if a folder, for its files."""
+    if is_path(items):
+        items = find_queries([items], video)
+    return map(as_source, [items] if isinstance(items, Image.Image) else items)

@@ -1,0 +1,42 @@
+"""Linear discriminant analysis with shrinkage: the default head for pretrained features."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...registry import HEADS
+from .base import FittedHead, State
+from .classwise import merge_shots
+
+
+@HEADS.register_module()
+class DiscriminantHead(FittedHead):
+    """The nearest class mean of unit-length features, discounting what varies within classes.
+
+    The metric is ``(I + R'R / ridge)^-1``, where R holds each example less its class's mean and
+    the ridge is `shrinkage` times their mean squared length. At one shot it is the plain metric.
+    """
+
+    capturable = False  # a batched solve may allocate and wait
+
+    def __init__(self, shrinkage: float = 0.3) -> None:
+        super().__init__()
+        self.shrinkage = float(shrinkage)
+
+    def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
+        points = F.normalize(support.flatten(2), dim=2)
+        means = merge_shots(points, labels, way)
+        spread = points - means.take_along_dim(labels[..., None], dim=1)
+        ridge = self.shrinkage * spread.square().sum(2).mean(1)[:, None, None] + 1e-8
+        count, width = spread.shape[1:]
+        damping = ridge * torch.eye(min(count, width), device=spread.device)
+        if count < width:  # Woodbury's identity gives the smaller system
+            mix = torch.linalg.solve(spread @ spread.mT + damping, spread @ means.mT)
+            weights = means.mT - spread.mT @ mix
+        else:
+            weights = ridge * torch.linalg.solve(spread.mT @ spread + damping, means.mT)
+        return weights, -(weights * means.mT).sum(1, keepdim=True) / 2
+
+    def score(self, state: State, query: Tensor, way: int) -> Tensor:
+        weights, bias = state
+        return F.normalize(query.flatten(2), dim=2) @ weights + bias

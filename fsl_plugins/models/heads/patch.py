@@ -1,0 +1,72 @@
+"""Patch matching, for classes that differ by a small detail anywhere in the picture."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...errors import InputError
+from ...registry import HEADS
+from ..shapes import Shape
+from .base import FittedHead, State
+from .classwise import membership, squared_distances
+
+MAX_PATCHES = 250_000  # every support patch meets every other
+
+
+def _patches(maps: Tensor) -> Tensor:
+    """(E, N, C, T, H, W) -> unit vectors (E, N, P, C)."""
+    return F.normalize(maps.flatten(3).mT, dim=3)
+
+
+@HEADS.register_module()
+class PatchHead(FittedHead):
+    """Finds the patches that mark each class, and asks how well a query matches each of them.
+
+    A patch marks its class if the class's other examples have one like it and other classes'
+    examples do not. A query goes to the class whose examples match those patches as it does, so
+    a class may also be known by what it lacks, such as a scratch.
+    """
+
+    accepts = ("map",)
+    capturable = False
+
+    def __init__(self, in_shape: Shape, templates: int = 8) -> None:
+        super().__init__()
+        self.positions = math.prod(in_shape[1:])
+        self.templates = min(templates, self.positions)
+
+    def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
+        """M templates (E, M, C), their mean match in each class, their class (E, M, way)."""
+        if support.shape[1] * self.positions > MAX_PATCHES:
+            raise InputError(
+                f"PatchHead takes at most {MAX_PATCHES:,} patches; {support.shape[1]} examples of "
+                f"{self.positions} are more. Lower --size, or use fewer examples."
+            )
+        patches, members = _patches(support), membership(labels, way)
+        flat, owner = patches.flatten(1, 2), members.repeat_interleave(self.positions, dim=1)
+        # Each patch's best match in each example, summed by class. Its match to itself is 1.
+        best = torch.stack([(flat @ one.mT).amax(2) for one in patches.unbind(1)], dim=2)
+        counts = members.sum(1, keepdim=True)
+        itself = owner * (counts > 1)
+        means = (best @ members - itself) / (counts - itself)  # (E, S * P, way)
+        marks = (means * owner).sum(2) - (means - 3 * owner).amax(2)
+        chosen = (marks[:, None] - 9 * (1 - owner.mT)).topk(self.templates).indices.flatten(1)
+        return tuple(x.take_along_dim(chosen[..., None], dim=1) for x in (flat, means, owner))
+
+    def score(self, state: State, query: Tensor, way: int) -> Tensor:
+        templates, means, _ = state
+        matches = (_patches(query) @ templates[:, None].mT).amax(2)
+        return -100 * squared_distances(matches, means.mT) / self.templates
+
+    def heat_map(self, state: State, query: Tensor) -> Tensor:
+        """(E, Q, C, T, H, W) -> (E, Q, T, H, W): how much more like a class's template each
+        patch is than other classes' best patches are. 0 where it is not."""
+        templates, means, owner = state
+        elsewhere = (means - 3 * owner).amax(2)[:, None, None]
+        excess = _patches(query) @ templates[:, None].mT - elsewhere
+        return excess.amax(3).relu().unflatten(2, query.shape[3:])
+
+    def footprint(self, support: int, queries: int, way: int, width: int) -> int:
+        return (support + queries) * (width + self.positions**2)
