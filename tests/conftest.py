@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from samples import write_image_classes
 
 from fsl_plugins.data.synthetic import write_motion_videos
 from fsl_plugins.registry import REGISTRIES
+from samples import write_image_classes
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -6,10 +6,12 @@ from .datasets import Dataset
 from .episodes import Protocol
 from .feed import Feed
 from .preprocess import Preprocess
+from .sources import ArraySource
 from .store import Storage
 from .subset import Example, Subset
 
 __all__ = [
+    "ArraySource",
     "Augmentation",
     "Dataset",
     "Example",

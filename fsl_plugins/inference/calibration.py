@@ -3,15 +3,15 @@
 The constants were chosen on validation and training classes of four data sets.
 """
 
+import math
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .support import HeldOut, Support
 
-PRIOR_GAP, PRIOR_SPREAD = 11.0, 0.5
+PRIOR_GAP, PRIOR_SPREAD = 10.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,15 @@ def _scale(support: Support, held_out: HeldOut | None) -> float:
     prior = PRIOR_GAP / max(float(gap), float(logits.std(1).mean()), 1e-9)
     if held_out is None:
         return prior
-    shifts = torch.linspace(-6, 3, 91)
-    costs = [
-        float(
-            F.cross_entropy(held_out.logits * prior * shift.exp(), held_out.labels, reduction="sum")
-        )
-        for shift in shifts
-    ]
-    return prior * float(
-        shifts[(torch.tensor(costs) + (shifts / PRIOR_SPREAD) ** 2 / 2).argmin()].exp()
-    )
+
+    def cost(shift: float) -> float:
+        scaled = held_out.logits * (prior * math.exp(shift))
+        misfit = F.cross_entropy(scaled, held_out.labels, reduction="sum")
+        return float(misfit) + (shift / PRIOR_SPREAD) ** 2 / 2
+
+    best = min((tenths / 10 for tenths in range(-60, 31)), key=cost)
+    # The whole support set is a little surer than the part that scored each held-out example.
+    return prior * math.exp(best) / math.sqrt(held_out.helpers)
 
 
 def _threshold(support: Support, held_out: HeldOut | None) -> float:

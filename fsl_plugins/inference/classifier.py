@@ -64,7 +64,6 @@ class FewShotClassifier:
     Attributes:
         classes_: The labels, sorted.
         paths_, labels_: Each example's file (None for pixels in memory) and label.
-        held_out_: The examples as scored without their own help; None with one a class.
     """
 
     def __init__(
@@ -126,15 +125,23 @@ class FewShotClassifier:
         A network that was tuned on the examples would make their own scores look too good.
         """
         self.calibration_ = self._kept = calibrate(other.support_, held_out)
-        self.held_out_ = held_out
+        self._held_out = held_out
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """The examples as scored without their own help. None with one example a class, or if
+        the network was tuned on them all."""
+        if self._fitted()._held_out is None and self._kept is None:
+            self._held_out = cross_validate(self.support_, one_at_a_time=True)
+        return self._held_out
 
     def _learn(self, features: Tensor, labels: list, paths: list) -> "FewShotClassifier":
         classes = _check_classes(labels)
         index = {label: number for number, label in enumerate(classes)}
         numbers = torch.tensor([index[label] for label in labels], device=features.device)
         support = Support(self.embedder_.learner, features, numbers, len(classes))
-        self.held_out_ = None if self._kept else cross_validate(support)
-        self.calibration_: Calibration = self._kept or calibrate(support, self.held_out_)
+        self._held_out: HeldOut | None = None
+        self.calibration_: Calibration = self._kept or calibrate(support, cross_validate(support))
         self.support_, self.classes_ = support, np.array(classes)
         self.labels_, self.paths_ = labels, paths
         return self
@@ -216,7 +223,7 @@ class FewShotClassifier:
         return self
 
     def _fitted(self) -> "FewShotClassifier":
-        if not hasattr(self, "classes_"):
+        if "classes_" not in vars(self):
             raise InputError("This classifier is not fitted yet. Call fit or load first.")
         return self
 

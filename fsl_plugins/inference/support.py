@@ -67,6 +67,7 @@ class HeldOut:
         labels: (N,).
         logits, likeness: (N, way).
         method: How they were held out, in words.
+        helpers: The share of the examples that scored each of them.
     """
 
     rows: Tensor
@@ -74,6 +75,7 @@ class HeldOut:
     logits: Tensor
     likeness: Tensor
     method: str
+    helpers: float
 
     @property
     def accuracy(self) -> float:
@@ -97,16 +99,17 @@ def folds(labels: Tensor, count: int) -> list[Tensor]:
     return [rows for rows in dealt if len(rows)]
 
 
-def cross_validate(support: Support) -> HeldOut | None:
-    """Score each example by the others: one at a time, or in folds if that would be slow.
+def cross_validate(support: Support, one_at_a_time: bool = False) -> HeldOut | None:
+    """Score each example by the others: in folds or, if asked and not too slow, one at a time.
 
-    None if no class has two examples.
+    Folds take from every class alike. Leaving one out handicaps just the right class, which
+    makes it the worse guide to calibration. None if no class has two examples.
     """
     parts: Sequence[Tensor] = folds(support.labels, FOLDS)
     if not parts:
         return None
     count, method = len(support.labels), f"{len(parts)}-fold"
-    quick = count <= _ONE_AT_A_TIME["examples"]
+    quick = one_at_a_time and count <= _ONE_AT_A_TIME["examples"]
     quick = quick and count * support.footprint(1) <= _ONE_AT_A_TIME["floats"]
     if quick and not support.learner.transductive:
         parts, method = torch.cat(list(parts)).split(1), "leave-one-out"
@@ -116,4 +119,5 @@ def cross_validate(support: Support) -> HeldOut | None:
         logits.append(rest.logits(support.features[rows]))
         likeness.append(rest.likeness(support.features[rows]))
     rows = torch.cat(list(parts))
-    return HeldOut(rows, support.labels[rows], torch.cat(logits), torch.cat(likeness), method)
+    scores = torch.cat(logits), torch.cat(likeness)
+    return HeldOut(rows, support.labels[rows], *scores, method, 1 - len(rows) / len(parts) / count)

@@ -1,13 +1,13 @@
 import json
 
 import pytest
-from samples import assert_same_weights, write_image_classes
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fsl_plugins
 from fsl_plugins import InputError, load_model, train
 from fsl_plugins.config import Options, resolve, shipped_configs
 from fsl_plugins.data.sources import FileSource
+from samples import assert_same_weights, write_image_classes
 
 PROTO = "baselines/proto_conv4_cub"
 

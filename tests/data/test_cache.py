@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from samples import write_image, write_image_classes
 
 from fsl_plugins import InputError
 from fsl_plugins.data import Dataset, Storage, Subset
 from fsl_plugins.data.sources import Decoding, FileSource
+from samples import write_image, write_image_classes
 
 CPU = torch.device("cpu")
 

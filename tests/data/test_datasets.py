@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from samples import write_image, write_image_classes
 
 from fsl_plugins import InputError
 from fsl_plugins.data import Storage
 from fsl_plugins.data.sources import Decoding
 from fsl_plugins.data.splits import read_split, shipped_file
 from fsl_plugins.registry import DATASETS
+from samples import write_image, write_image_classes
 
 
 def dataset(name, root, video=False, **settings):

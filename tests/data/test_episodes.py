@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import subset_of
 from scipy.stats import chisquare
 
 from fsl_plugins import InputError
 from fsl_plugins.data.episodes import BatchSampler, EpisodeSampler, Protocol
 from fsl_plugins.data.hashing import choose, hashed
+from samples import subset_of
 
 
 def test_the_hash_is_splitmix64():

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image
-from samples import counting_frames, frame_numbers, write_image, write_video
 
 from fsl_plugins import InputError
 from fsl_plugins.data.readers import OpenCVReader, spread
 from fsl_plugins.data.sources import Decoding, FileSource
 from fsl_plugins.registry import READERS
+from samples import counting_frames, frame_numbers, write_image, write_video
 
 
 @pytest.fixture(params=["OpenCVReader", "DecordReader"])

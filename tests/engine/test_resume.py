@@ -5,12 +5,12 @@ import signal
 import pytest
 import torch
 from mmengine.hooks import Hook
-from samples import assert_same_weights, write_image_classes
 
 from fsl_plugins import InputError, train
 from fsl_plugins.data import Feed
 from fsl_plugins.engine.checkpoint import read_checkpoint
 from fsl_plugins.registry import HOOKS
+from samples import assert_same_weights, write_image_classes
 
 ARN, PROTO = "arn/ssa_rot_demo", "baselines/proto_conv4_cub"
 

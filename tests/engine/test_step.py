@@ -1,16 +1,16 @@
 import copy
 from dataclasses import replace
 
-import emulated_graph
 import pytest
 import torch
 from mmengine.hooks import Hook
-from plain.arn import PlainARN
-from samples import assert_same_weights, plain_twin, relative_error, runner_of
 
+import emulated_graph
 from fsl_plugins import InputError, train
 from fsl_plugins.engine.step import Step
 from fsl_plugins.runtime.devices import reseed
+from plain.arn import PlainARN
+from samples import assert_same_weights, plain_twin, relative_error, runner_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 # The rate drops after the graph is captured, at the fourth step.

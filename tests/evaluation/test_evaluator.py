@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from samples import learner_of, runner_of, subset_of
 from scipy import stats
 
 from fsl_plugins.data.episodes import EpisodeSampler, Protocol
 from fsl_plugins.evaluation import evaluator, interval
+from samples import learner_of, runner_of, subset_of
 
 
 def test_the_interval_is_students():

@@ -7,11 +7,11 @@ import timm
 import torch
 from mmengine.logging import HistoryBuffer
 from safetensors.torch import save_file
-from samples import assert_same_weights, relative_error
 
 from fsl_plugins import InputError, load_model, train
 from fsl_plugins.models.backbones.mmaction_models import import_backbones, read_backbone_weights
 from fsl_plugins.registry import BACKBONES, ENCODERS
+from samples import assert_same_weights, relative_error
 
 SMALL_STEM = dict(small_stem=True)
 MMACTION = ["ResNet3d", "ResNetTSM", "X3D", "ResNet2Plus1d"]

@@ -3,11 +3,11 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from samples import learner_of, relative_error
 
 from fsl_plugins import InputError
 from fsl_plugins.batch import Batch
 from fsl_plugins.data import Protocol
+from samples import learner_of, relative_error
 
 
 def maml(backbone=None, size=16, **settings):
@@ -21,14 +21,19 @@ def episode(size=16, episodes=1):
     return Batch(torch.randn(9 * episodes, 3, 1, size, size), labels, 3, 6)
 
 
+def in_float64(learner, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)
+    batch = episode(episodes=2)
+    return learner.double(), Batch(batch.clips.double(), batch.labels, 3, 6)
+
+
 def slope_error(learner, monkeypatch):
     """How far the gradient is from central differences along a random direction, in float64.
 
     The move is tiny because the loss jumps wherever a ReLU switches in an inner gradient.
     """
-    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)
-    batch, weights = episode(episodes=2), list(learner.double().parameters())
-    batch = Batch(batch.clips.double(), batch.labels, 3, 6)
+    learner, batch = in_float64(learner, monkeypatch)
+    weights = list(learner.parameters())
     gradients = torch.autograd.grad(learner({"train": batch})["task"], weights)
     direction, losses = [torch.randn_like(weight) for weight in weights], []
     for move in (1e-10, -2e-10):
@@ -46,13 +51,13 @@ def test_second_order_maml_matches_finite_differences(monkeypatch, together):
     assert slope_error(learner, monkeypatch) < 1e-4
 
 
-def test_episodes_at_once_equal_one_at_a_time():
-    learner, batch, results = maml(steps=1), episode(episodes=3), []
+def test_episodes_at_once_equal_one_at_a_time(monkeypatch):
+    learner, batch, results = *in_float64(maml(), monkeypatch), []
     for learner.always_together in (False, True):
         loss = learner({"train": batch})["task"]
         gradients = torch.autograd.grad(loss, list(learner.parameters()))
         results.append(torch.cat([loss[None], *map(torch.flatten, gradients)]))
-    assert relative_error(*results) < 1e-3
+    assert relative_error(*results) < 1e-8
 
 
 def test_first_order_maml_does_not(monkeypatch):

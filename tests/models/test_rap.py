@@ -1,12 +1,12 @@
 import pytest
 import torch
-from samples import learner_of
 from torch.distributions import Normal
 
 from fsl_plugins import InputError
 from fsl_plugins.batch import Batch
 from fsl_plugins.data import Protocol
 from fsl_plugins.models.losses import Pass
+from samples import learner_of
 
 SMALL = {"model.encoder.backbone": dict(type="Conv4", channels=8)}
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torch.nn.functional as F
-from samples import learner_of
 
 from fsl_plugins import InputError
 from fsl_plugins.models import Encoding
 from fsl_plugins.models.losses import Alignment, Pass
 from fsl_plugins.registry import SELF_SUPERVISIONS
+from samples import learner_of
 
 TASKS = ["Rotation", "SpatialJigsaw", "TemporalJigsaw"]
 

@@ -7,7 +7,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
-from samples import assert_same_weights
 
 from fsl_plugins import Head, InputError, load_model
 from fsl_plugins.config import Options, resolve
@@ -15,6 +14,7 @@ from fsl_plugins.registry import HEADS
 from fsl_plugins.runtime import Speed, accelerate, build_model, read_model_file, save_model
 from fsl_plugins.runtime.model import sections
 from fsl_plugins.runtime.model_file import model_from_header
+from samples import assert_same_weights
 
 
 def small_model(**changes):

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from samples import learner_of, relative_error
 from torch import nn
 
 from fsl_plugins import Attention, kernels
 from fsl_plugins.registry import ATTENTIONS
 from fsl_plugins.runtime import Speed, accelerate
+from samples import learner_of, relative_error
 
 CUDA = torch.device("cuda")
 

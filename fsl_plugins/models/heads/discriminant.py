@@ -11,10 +11,11 @@ from .classwise import merge_shots
 
 @HEADS.register_module()
 class DiscriminantHead(FittedHead):
-    """The nearest class mean of unit-length features, discounting what varies within classes.
+    """The nearest class mean in direction, discounting what varies within classes.
 
-    The metric is ``(I + R'R / ridge)^-1``, where R holds each example less its class's mean and
-    the ridge is `shrinkage` times their mean squared length. At one shot it is the plain metric.
+    Features are compared by their direction from the centre of the classes, in the metric
+    ``(I + R'R / ridge)^-1``. R holds each example less its class's mean, and the ridge is
+    `shrinkage` times their mean squared length. At one shot it is the plain metric.
     """
 
     capturable = False  # a batched solve may allocate and wait
@@ -24,7 +25,8 @@ class DiscriminantHead(FittedHead):
         self.shrinkage = float(shrinkage)
 
     def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
-        points = F.normalize(support.flatten(2), dim=2)
+        centre = merge_shots(F.normalize(support.flatten(2), dim=2), labels, way).mean(1, True)
+        points = _directions(support, centre)
         means = merge_shots(points, labels, way)
         spread = points - means.take_along_dim(labels[..., None], dim=1)
         ridge = self.shrinkage * spread.square().sum(2).mean(1)[:, None, None] + 1e-8
@@ -35,8 +37,13 @@ class DiscriminantHead(FittedHead):
             weights = means.mT - spread.mT @ mix
         else:
             weights = ridge * torch.linalg.solve(spread.mT @ spread + damping, means.mT)
-        return weights, -(weights * means.mT).sum(1, keepdim=True) / 2
+        return centre, weights, -(weights * means.mT).sum(1, keepdim=True) / 2
 
     def score(self, state: State, query: Tensor, way: int) -> Tensor:
-        weights, bias = state
-        return F.normalize(query.flatten(2), dim=2) @ weights + bias
+        centre, weights, bias = state
+        return _directions(query, centre) @ weights + bias
+
+
+def _directions(features: Tensor, centre: Tensor) -> Tensor:
+    """Unit vectors (E, N, D) from `centre`, (E, 1, D), to features of unit length."""
+    return F.normalize(F.normalize(features.flatten(2), dim=2) - centre, dim=2)

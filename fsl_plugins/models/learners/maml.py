@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ...batch import Batch
 from ...errors import InputError
+from ...kernels import batch_norm_twice, conv2d_twice
 from ...registry import LEARNERS
 from ..encoders import Encoding
 from ..heads import Head
@@ -36,8 +37,9 @@ class _Linear(Head):
         return (support + queries) * self.floats_a_clip
 
 
-class _EpisodeStatistics(TorchFunctionMode):
-    """Makes any backbone's batch norm take its statistics from the first clips of the batch.
+class _Adapting(TorchFunctionMode):
+    """Runs any backbone as MAML needs: with convolutions that are quick to differentiate twice,
+    and with batch norm that takes its statistics from the first clips of the batch.
 
     Stored statistics suit no adapted weights, and the whole batch's would let queries influence
     each other. Frozen layers keep theirs.
@@ -50,10 +52,14 @@ class _EpisodeStatistics(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if func is F.conv2d and len(args) == 7 and not isinstance(args[4], str):
+            return conv2d_twice(*args)
         if func is not F.batch_norm or any(args[1] is mean for mean in self.frozen):
             return func(*args, **(kwargs or {}))
         x, weight, bias, eps = args[0], kwargs["weight"], kwargs["bias"], kwargs["eps"]
         if self.leading == self.clips:
+            if weight is not None and not torch._C._functorch.is_batchedtensor(x):
+                return batch_norm_twice(x, weight, bias, eps)
             return F.batch_norm(x, None, None, weight, bias, training=True, eps=eps)
         x = x.movedim(1, -1)
         first = x[: len(x) * self.leading // self.clips].float().flatten(0, -2)
@@ -193,7 +199,7 @@ class MAML(Learner):
         stages = list(self.encoder.backbone.stages)[: self.encoder.backbone.frozen]
         frozen = [buffer for stage in stages for buffer in stage.buffers()]
         body = {name: weight for name, weight in weights.items() if name.startswith("backbone")}
-        with _EpisodeStatistics(leading or len(clips), len(clips), frozen):
+        with _Adapting(leading or len(clips), len(clips), frozen):
             return functional_call(self.encoder, body, (clips,), tie_weights=False)
 
     def _logits(self, weights: Weights, encoded: Tensor) -> Tensor:

@@ -1,0 +1,75 @@
+"""Time what users run beside a peer, or plain eager float32 PyTorch, and print a Markdown table.
+
+    python tools/benchmark.py                     # every case
+    python tools/benchmark.py "ssa_rot, 1-shot"   # those whose names contain any of the words
+
+Each side runs in a process of its own, on made-up files. It needs Linux, the ``dev`` extra and
+an otherwise idle machine.
+"""
+
+import argparse
+import os
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmarks import arn, heads, images, predict
+from benchmarks.timing import Bench, Timing, isolated, repeated
+
+
+def limits(bench: Bench) -> Timing:
+    """The device's best FLOPs a second in a matrix product, and bytes a second in a copy."""
+    side, rates = 8192 if bench.gpu else 2048, []
+    native = bench.gpu or torch.cpu._is_avx512_bf16_supported()
+    for precision in [torch.float32, *[torch.bfloat16] * native]:
+        matrix = torch.randn(side, side, dtype=precision, device=bench.device)
+        rates.append(2 * side**3 / repeated(partial(torch.mm, matrix, matrix), bench).seconds)
+    source, target = torch.ones(2, 1 << 26, device=bench.device)
+    return Timing(
+        1, max(rates), 2 * source.nbytes / repeated(lambda: target.copy_(source), bench).seconds
+    )
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("only", nargs="*", default=[""], metavar="WORDS")
+    parser.add_argument("--device", default="cuda" if torch.cuda.device_count() else "cpu")
+    parser.add_argument("--files", type=Path, help="keep the made-up files here, for the next run")
+    args = parser.parse_args()
+    cases = [*arn.CASES, *images.CASES, *heads.CASES, *predict.CASES]
+    if not (cases := [case for case in cases if any(words in case.name for words in args.only)]):
+        parser.error(f"no case's name contains any of {args.only}")
+
+    with ExitStack() as stack:
+        bench = Bench(args.device, args.files or Path(stack.enter_context(TemporaryDirectory())))
+        # RANK silences the runs' own notes.
+        os.environ.update(FSL_CACHE=str(bench.folder / "cache"), RANK="1")
+        best = isolated(limits, bench)
+        print(f"torch {torch.__version__}, {args.device}, {os.cpu_count()} cores: ", end="")
+        print(f"{best.flops / 1e9:,.0f} GFLOP/s, {best.traffic / 1e9:,.0f} GB/s\n")
+        print("| Work | Plain | Ours | Ratio | Target | Floor | Peak GiB, plain / ours |")
+        print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
+        for case in cases:
+            ours, plain = isolated(case.ours, bench), isolated(case.plain, bench)
+            floor = max(plain.flops / best.flops, plain.traffic / best.traffic)
+            memory = " / ".join(
+                f"{t.memory / 2**30:.1f}" if t.memory else "-" for t in (plain, ours)
+            )
+            cells = [case.name, duration(plain.seconds), duration(ours.seconds)]
+            cells += [f"{plain.seconds / ours.seconds:.1f}x", f"{case.targets[not bench.gpu]}x"]
+            print(
+                f"| {' | '.join([*cells, duration(floor) if floor else '', memory])} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
