@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from hypothesis import settings
 
 from fsl_plugins.data.synthetic import write_motion_videos
 from fsl_plugins.registry import REGISTRIES
+from fsl_plugins.config import Options, resolve
+from fsl_plugins.inference.networks import DEFAULT_BACKBONE
+from fsl_plugins.runtime import build_model, save_model
 from samples import write_image_classes
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -84,3 +88,30 @@ def registries_restored():
     for registry, components in zip(REGISTRIES, before, strict=True):
         registry.module_dict.clear()
         registry.module_dict.update(components)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A model file of a small untrained Conv-4, whose features tell `images` apart."""
+    path = tmp_path_factory.mktemp("model") / "tiny.safetensors"
+    small = {"model.encoder.backbone.channels": 16, "model.encoder.backbone.pooled": 3}
+    config = resolve("baselines/proto_conv4_cub", Options(size=32, cfg_options=small))
+    save_model(build_model(config["model"], config["preprocess"]), path)
+    return path
+
+
+@pytest.fixture
+def task(tmp_path):
+    """A support folder of 3 classes with 4 images each, and a folder with 2 more of each."""
+    names = ["ant", "bee", "cat"]
+    support = write_image_classes(tmp_path / "support", 3, 4, names)
+    return support, write_image_classes(tmp_path / "queries", 3, 2, names, seed=1)
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    """The default backbone's weights are in the hub's cache, or the test is skipped."""
+    try:
+        hf_hub_download(f"timm/{DEFAULT_BACKBONE}", "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"needs to download {DEFAULT_BACKBONE}: {error}")

@@ -1,16 +1,19 @@
 """Opening a picture so that it looks as it does in a viewer."""
 
+import io
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from ..errors import InputError
 
 MAX_PIXELS = 150_000_000
 
 pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow would warn of a 108-megapixel phone photo
 
 
 def check_pixels(width: float, height: float) -> None:
@@ -31,11 +34,29 @@ def read_image(path: Path, size: int | None = None) -> np.ndarray:
 def to_rgb(image: Image.Image) -> np.ndarray:
     """Any PIL image as upright RGB, (H, W, 3) uint8. What is transparent turns white."""
     image = ImageOps.exif_transpose(image)
+    profile = image.info.get("icc_profile")
+    if profile and image.mode in ("RGB", "CMYK") and (convert := _to_srgb(profile, image.mode)):
+        image = convert.apply(image)
     if image.mode.startswith("I") or image.mode == "F":
         image = Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.array(image.convert("RGB"))
+
+
+@lru_cache(16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """The conversion from a colour profile. None if it is sRGB, or is damaged, as in a viewer."""
+    try:
+        own = ImageCms.getOpenProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(own).startswith("sRGB"):
+            return None
+        shared = ImageCms.Flags.NOCACHE  # between decoding threads
+        return ImageCms.buildTransform(
+            own, ImageCms.createProfile("sRGB"), mode, "RGB", flags=shared
+        )
+    except ImageCms.PyCMSError:
+        return None
 
 
 def to_bytes(pixels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fsl_plugins
-from fsl_plugins import InputError, load_model, train
+from fsl_plugins import Backbone, InputError, load_model, train
 from fsl_plugins.config import Options, resolve, shipped_configs
 from fsl_plugins.data.sources import FileSource
 from samples import assert_same_weights, write_image_classes
@@ -19,6 +19,10 @@ def test_every_shipped_config_trains_and_tests(name, tiny_video, tiny_image, tmp
         small["model.steps"] = 1
     if config["model"].get("head", {}).get("type") == "TIMHead":
         small["model.head.steps"] = 5
+    if name.startswith("pretrained/"):  # the same model, on a backbone that needs no download
+        wrapped = ".backbone" * (name == "pretrained/dinov2_jhmdb")
+        small[f"model.encoder.backbone{wrapped}"] = dict(type="Conv4")
+        small["model.encoder.frozen_stages"] = 0
     options = (tiny_video if config["preprocess"]["frames"] > 1 else tiny_image)(cfg_options=small)
     if config["model"].get("type") == "Classification":
         for seed, part in enumerate(["train", "test"]):
@@ -109,3 +113,33 @@ def test_rap_starts_from_a_trained_backbone_and_keeps_its_reward_apart(tiny_imag
     shared = tiny_image(work_dir=tmp_path / "all", cfg_options={"model.losses.reward.apart": False})
     used = train("rap/proto_conv4_cub", **shared)["protocol"]["validation_classes_in_training"]
     assert used == dict(count=4, also_select_the_checkpoint=True)
+
+
+def test_a_frozen_backbone_embeds_each_file_once(tiny_video, monkeypatch):
+    seen, forward = [], Backbone.forward
+    monkeypatch.setattr(
+        Backbone, "forward", lambda net, x, *a: seen.append(len(x)) or forward(net, x, *a)
+    )
+    changes = {"model.encoder.backbone": dict(type="Conv4"), "model.head.width": 8, "augment": []}
+    changes |= {"train_cfg.val_interval": 10, "val_cfg.episodes": 100, "test_cfg.episodes": 100}
+    train("pretrained/trx_resnet50_jhmdb", **tiny_video(iters=40, cfg_options=changes))
+    assert sum(seen) == 21 * 5 + 2 * 4  # and a blank clip for each stage's shape, at each build
+
+
+def test_a_config_with_nothing_to_train_is_tested_as_it_is(dinov2, tiny_image, images):
+    options = dict(data="folder", data_root=images, way=2, shot=2, query=2, episodes=3)
+    results = fsl_plugins.test(
+        "pretrained/dinov2_cub_crop", **options, cfg_options={"preprocess.size": 56}
+    )
+    assert (
+        results["results"][0]["accuracy"] > 70 and "dinov2" in results["protocol"]["pretraining"][0]
+    )
+    with pytest.raises(InputError, match="weights to train"):
+        fsl_plugins.test(PROTO, **options)
+
+
+def test_the_same_file_in_two_classes_is_refused(tiny_image, tmp_path):
+    root = write_image_classes(tmp_path / "data", classes=6, each=3)
+    (root / "class05/link.png").symlink_to(root / "class00/1.png")
+    with pytest.raises(InputError, match=r"class00/1.png = .*class05/link.png"):
+        train(PROTO, **tiny_image(data_root=root))

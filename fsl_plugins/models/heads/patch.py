@@ -58,7 +58,8 @@ class PatchHead(FittedHead):
     def score(self, state: State, query: Tensor, way: int) -> Tensor:
         templates, means, _ = state
         matches = (_patches(query) @ templates[:, None].mT).amax(2)
-        return -100 * squared_distances(matches, means.mT) / self.templates
+        usual = means.mT.mean(1, keepdim=True)  # matches are all near 1, where float32 is coarse
+        return -100 * squared_distances(matches - usual, means.mT - usual) / self.templates
 
     def heat_map(self, state: State, query: Tensor) -> Tensor:
         """(E, Q, C, T, H, W) -> (E, Q, T, H, W): how much more like a class's template each

@@ -1,0 +1,62 @@
+import pytest
+import torch
+
+from fsl_plugins.inference.calibration import calibrate
+from fsl_plugins.inference.support import Support, cross_validate, folds
+from fsl_plugins.models.heads import DiscriminantHead, ProtoHead
+from samples import learner_of
+
+
+@pytest.fixture(scope="module")
+def learner():
+    return learner_of("baselines/proto_conv4_cub", frames=1)
+
+
+@pytest.mark.parametrize("noise", [1.5, 2.5])
+@pytest.mark.parametrize("head", [DiscriminantHead(), ProtoHead(), ProtoHead(scale=1000)])
+def test_confidence_matches_accuracy_whatever_the_heads_units(learner, head, noise):
+    learner.head, labels, gaps = head, torch.arange(5).repeat(5), []
+    for _ in range(40):
+        centres = torch.randn(5, 32)
+        support, query = centres[labels] + noise * torch.randn(2, 25, 32)
+        fitted = Support(learner, support, labels, 5)
+        scale = calibrate(fitted, cross_validate(fitted)).scale
+        sure, guess = (fitted.logits(query) * scale).softmax(1).max(1)
+        gaps.append(sure - (guess == labels).float())
+    assert torch.cat(gaps).mean().abs() < 0.08
+
+
+def test_leave_one_out_never_sees_the_example(learner):
+    learner.head = ProtoHead()
+    features, labels = (
+        torch.tensor([[0.0], [1], [8], [10], [11], [30]]),
+        torch.tensor([0, 0, 0, 1, 1, 2]),
+    )
+    held_out = cross_validate(Support(learner, features, labels, 3), one_at_a_time=True)
+    assert held_out.method == "leave-one-out" and sorted(held_out.rows.tolist()) == [0, 1, 2, 3, 4]
+    assert held_out.logits[held_out.rows == 2][0].tolist() == pytest.approx(
+        [-(7.5**2), -(2.5**2), -(22**2)]
+    )
+    assert held_out.accuracy == pytest.approx(80)
+
+
+def test_folds_take_from_every_class_alike():
+    labels = torch.tensor([1, 0, 2, 0, 1, 0])
+    assert [rows.tolist() for rows in folds(labels, 2)] == [[0, 1, 5], [3, 4]]
+
+
+@pytest.mark.parametrize("width", [4, 40])
+def test_the_discriminant_is_a_mahalanobis_distance(width):
+    labels, points = (
+        torch.arange(3).repeat(4),
+        torch.nn.functional.normalize(torch.randn(14, width)),
+    )
+    found = DiscriminantHead()(points[None, :12], labels[None], points[None, 12:], 3)[0]
+    points = torch.nn.functional.normalize(points - points[:12].mean(0))
+    means = points[:12].view(4, 3, width).mean(0)
+    spread, gaps = points[:12] - means[labels], points[12:, None] - means
+    metric = (
+        torch.eye(width) + spread.T @ spread / (0.3 * spread.square().sum(1).mean())
+    ).inverse()
+    wanted = -0.5 * (gaps @ metric * gaps).sum(2)
+    torch.testing.assert_close(found.log_softmax(1), wanted.log_softmax(1), atol=1e-5, rtol=1e-4)
