@@ -6,10 +6,10 @@ import torch
 from huggingface_hub import hf_hub_download
 from hypothesis import settings
 
-from fsl_plugins.data.synthetic import write_motion_videos
-from fsl_plugins.registry import REGISTRIES
 from fsl_plugins.config import Options, resolve
+from fsl_plugins.data.synthetic import write_motion_videos
 from fsl_plugins.inference.networks import DEFAULT_BACKBONE
+from fsl_plugins.registry import REGISTRIES
 from fsl_plugins.runtime import build_model, save_model
 from samples import write_image_classes
 

@@ -12,7 +12,7 @@ def installed(tmp_path, monkeypatch):
     """A distribution with a broken plug-in and a working one, as pip would leave it."""
     files = {
         "two-1.0.dist-info/METADATA": "Name: two\nVersion: 1.0\n",
-        "two-1.0.dist-info/entry_points.txt": "[fsl_plugins]\nbad = bad_plugin\ngood = good_plugin\n",
+        "two-1.0.dist-info/entry_points.txt": "[fsl_plugins]\nbad=bad_plugin\ngood=good_plugin\n",
         "bad_plugin.py": "raise RuntimeError('no licence server')",
         "good_plugin/__init__.py": (
             "from fsl_plugins import Head\n"

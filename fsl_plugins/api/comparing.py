@@ -18,8 +18,6 @@ from ..zoo import list_models, load_model
 from .testing import score
 from .training import prepare, run_training
 
-_TRAINING_ONLY = dict(iters=None, size=None, frames=None, seed=None, work_dir=None, head=None)
-
 
 def compare(
     configs: Sequence[str | Path],
@@ -50,7 +48,8 @@ def compare(
     if len(sweep or ()) > 1:
         raise InputError(f"A sweep varies one key; found {list(sweep or ())}.")
     first_seed = shared.seed or 0
-    repeats = list(product(splits or [shared.split], range(first_seed, first_seed + seeds)))
+    each_split: Sequence[str | Path | None] = splits or [shared.split]
+    repeats = list(product(each_split, range(first_seed, first_seed + seeds)))
     changes = [{key: value} for key in sweep or () for value in (sweep or {})[key]] or [{}]
 
     # Label -> a trained model, or a config to train, for each repeat.
@@ -65,10 +64,9 @@ def compare(
         plan[label] = [source] if trained else []
         for split, seed in repeats * (not trained):
             run = folder / _file_name(label) / _file_name(f"{split or ''} seed{seed}")
-            own = dict(
-                split=split, seed=seed, work_dir=run, cfg_options={**shared.cfg_options, **change}
-            )
-            plan[label].append(resolve(source, replace(shared, **own)))
+            settings = {**shared.cfg_options, **change}
+            own = replace(shared, split=split, seed=seed, work_dir=run, cfg_options=settings)
+            plan[label].append(resolve(source, own))
     if len({_file_name(label) for label in plan}) < len(configs) * len(changes):
         raise InputError("Two of the rows to compare have the same name.")
 
@@ -92,26 +90,17 @@ def _score_together(
     runs: Mapping[str, str | Path | Config], shared: Options, table: Comparison, device: str | None
 ) -> None:
     """Score one run of each row, on the first one's protocol and on classes new to them all."""
-    paths = {
-        label: run["work_dir"] if isinstance(run, dict) else run for label, run in runs.items()
-    }
-    seen = {
-        name for path in paths.values() for name in load_model(path).record.get("classes_seen", ())
-    }
-    first = next(iter(runs.values()))
-    protocol = first if isinstance(first, dict) else load_model(first).trained_with()
+    models, configs = {}, {}
     for label, run in runs.items():
+        models[label] = model = load_model(run["work_dir"] if isinstance(run, dict) else run)
+        configs[label] = run if isinstance(run, dict) else resolve(model.trained_with(), shared)
+    seen = {name for model in models.values() for name in model.record.get("classes_seen", ())}
+    protocol = dict(test_cfg=next(iter(configs.values()))["test_cfg"])
+    for label, model in models.items():
         say(f"Scoring {label}.")
-        if isinstance(run, dict):
-            config, options = run | dict(test_cfg=protocol["test_cfg"]), Options()
-            if not isinstance(first, dict):
-                options = Options(
-                    way=shared.way, shot=shared.shot, query=shared.query, episodes=shared.episodes
-                )
-        else:
-            config = load_model(run).trained_with() | dict(test_cfg=protocol["test_cfg"])
-            options = replace(shared, **_TRAINING_ONLY)  # type: ignore[arg-type]
-        experiment, scores = score(paths[label], config, table.on, device, options, seen)
+        experiment, scores = score(
+            model, configs[label] | protocol, table.on, device, Options(), seen
+        )
         table.add(label, scores, experiment.subsets[table.on].fingerprint())
 
 

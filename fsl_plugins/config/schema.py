@@ -47,7 +47,12 @@ DEFAULTS: Config = dict(
 # Keys that say where and how a run executes, not what it computes: a resume may change them.
 _CIRCUMSTANCES = (
     *("work_dir", "cache", "speed", "vis_backends", "custom_hooks", "data.root"),
-    *("train_cfg.log_interval", "train_cfg.checkpoint_seconds"),
+    *(
+        "train_cfg.log_interval",
+        "train_cfg.checkpoint_seconds",
+        "test_cfg.episodes",
+        "test_cfg.seed",
+    ),
 )
 _SMALLEST = dict(way=2, seed=0, norm_batches=0, checkpoint_seconds=0)
 # Far above real use; beyond them a typo would exhaust memory before anything could be said.

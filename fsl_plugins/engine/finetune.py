@@ -18,7 +18,10 @@ from .optimization import build_optimizer, build_schedulers
 from .step import Objective, Step
 
 # Mild, and never mirrored: swipe-left is not swipe-right.
-AUGMENT = [dict(type="RandomResizedCrop", scale=(0.6, 1.0)), dict(type="ColorJitter", strength=0.2)]
+AUGMENT: list[dict] = [
+    dict(type="RandomResizedCrop", scale=(0.6, 1.0)),
+    dict(type="ColorJitter", strength=0.2),
+]
 RATE = 5e-5
 FRAMES_A_STEP = 64
 

@@ -66,6 +66,11 @@ class FewShotClassifier:
         paths_, labels_: Each example's file (None for pixels in memory) and label.
     """
 
+    support_: Support
+    calibration_: Calibration
+    _kept: Calibration | None  # one that must not be made anew from the examples
+    _held_out: HeldOut | None
+
     def __init__(
         self,
         model: str | Path | Model | None = None,
@@ -107,7 +112,7 @@ class FewShotClassifier:
         self, examples: Iterable[str | Path | int] = (), classes: Iterable[Any] = ()
     ) -> "FewShotClassifier":
         """Forget examples, by path or by index, and whole classes."""
-        examples, classes = ([x] if is_path(x) else list(x) for x in (examples, classes))
+        examples, classes = _several(examples), _several(classes)
         places: dict[Any, int] = {path: i for i, path in enumerate(self._fitted().paths_) if path}
         places |= {index: index for index in range(len(self.paths_))}
         keys = [_path(as_source(item)) if is_path(item) else item for item in examples]
@@ -140,8 +145,8 @@ class FewShotClassifier:
         index = {label: number for number, label in enumerate(classes)}
         numbers = torch.tensor([index[label] for label in labels], device=features.device)
         support = Support(self.embedder_.learner, features, numbers, len(classes))
-        self._held_out: HeldOut | None = None
-        self.calibration_: Calibration = self._kept or calibrate(support, cross_validate(support))
+        self._held_out = None
+        self.calibration_ = self._kept or calibrate(support, cross_validate(support))
         self.support_, self.classes_ = support, np.array(classes)
         self.labels_, self.paths_ = labels, paths
         return self
@@ -271,6 +276,10 @@ def _check_classes(labels: list) -> list:
     if len(classes := sorted(set(labels))) < 2:
         raise InputError(f"A classifier needs at least 2 classes; found {classes}.")
     return classes
+
+
+def _several(items: Any) -> list:
+    return [items] if is_path(items) else list(items)
 
 
 def _path(source: Source) -> str | None:

@@ -53,7 +53,7 @@ class Diagnosis:
                 if sure >= SUSPECT:
                     self.mislabelled.append((paths[row], classes[label], classes[guess], sure))
         self.mislabelled.sort(key=lambda suspect: -suspect[3])
-        self.confusable = [(*pair, count) for pair, count in mix_ups.most_common() if count > 1]
+        self.confusable = [(a, b, count) for (a, b), count in mix_ups.most_common() if count > 1]
 
     def __str__(self) -> str:
         sizes = self.counts.values()

@@ -61,7 +61,8 @@ class Embedder:
 
     def __call__(self, sources: Sequence[Source]) -> Tensor:
         """(N, ...). Unreadable files are refused, all in one message."""
-        features, failures = [], {}
+        features = []
+        failures: dict[str, str] = {}
         with progress("Embedding", len(sources), "file") as bar:
             for _, batch in self.batches(sources, failures):
                 features.append(batch)

@@ -46,7 +46,7 @@ def draw_maps(
     count, wide = 1 + len(maps) + (errors is not None), len(shown) > 1
     size = (2 * len(shown) + 1, 2 * count) if wide else (2.9 * count, 2.8)
     figure = Figure(figsize=size, layout="constrained")
-    panels = iter(figure.subfigures(*((count, 1) if wide else (1, count))))
+    panels = figure.subfigures(count if wide else 1, 1 if wide else count, squeeze=False).flat
 
     _frames(next(panels), "input", clip, shown, None)
     for name, gate in maps.items():

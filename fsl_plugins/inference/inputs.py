@@ -80,16 +80,17 @@ def read_support(support: str | Path, video: bool | None) -> tuple[list[Source],
         return list(map(as_source, files)), labels
     if not path.is_dir():
         raise InputError(f"There is no {path}. Give a folder of class folders, or a CSV.")
-    folders, loose = contents(path)
+    folders, beside = contents(path)
     if not folders:
         raise InputError(f"{path} has no class folders. Lay it out as {path}/<class>/<file>.")
-    if loose := [file.name for file in loose if is_image(file) or is_video(file)]:
+    if loose := [file.name for file in beside if is_image(file) or is_video(file)]:
         say(f"Left out {listed(loose, 3)} in {path}: an example belongs in a class folder.")
     if video is None:
         # Folders of frames look like nested images, so only video files say "video".
         found = [*find_examples(path, False), *filter(is_video, find_examples(path, True))]
         video = bool(found) and are_videos(map(as_source, found))
-    sources, labels = [], []
+    sources: list[Source] = []
+    labels = []
     for folder in folders:
         if not (files := list(find_examples(folder, video))):
             raise InputError(f"{nothing_found(folder, video)} Add examples, or remove the folder.")

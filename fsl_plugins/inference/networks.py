@@ -1,6 +1,6 @@
 """Which network a classifier uses: a pretrained one by default, or a trained model."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from ..config import Config
@@ -62,8 +62,8 @@ def adapted(model: Model, head: Config | None, size: int | None, frames: int | N
     if own is None and (head or model.learner.transductive):
         raise InputError(f"A {config['type']} model has no head to swap.")
     head = head or (DEFAULT_HEAD if model.learner.transductive else own)
-    changes = dict(margin=1.0, size=size or model.preprocess.size)
-    inputs = asdict(replace(model.preprocess, **changes, frames=frames or model.preprocess.frames))
+    inputs = asdict(model.preprocess) | dict(margin=1.0)
+    inputs |= dict(size=size or inputs["size"], frames=frames or inputs["frames"])
     parts = [""]
     if head != own:
         assert head is not None

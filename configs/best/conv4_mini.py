@@ -1,0 +1,2 @@
+_base_ = "conv4_cub_crop.py"
+data = dict(type="mini_imagenet")
