@@ -9,6 +9,8 @@ from ..errors import InputError, listed
 from .hashing import choose, hashed, permutation
 from .subset import Subset
 
+MAX_EXAMPLES = 100_000
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -17,6 +19,13 @@ class Protocol:
     way: int
     shot: int
     query: int
+
+    def __post_init__(self) -> None:
+        if (size := self.way * (self.shot + self.query)) > MAX_EXAMPLES:
+            raise InputError(
+                f"An episode of {size:,} examples is over the limit of {MAX_EXAMPLES:,}. "
+                "Lower --way, --shot or --query."
+            )
 
     @property
     def support(self) -> int:

@@ -85,9 +85,9 @@ class Experiment:
                 also_select_the_checkpoint=self.few_shot and bool(seen & selecting),
             ),
         )
-        for key, part in ("load_from", ""), ("backbone_from", "encoder.backbone"):
+        for key in ("load_from", "backbone_from"):
             if config[key]:
-                self._start_from(model, key, part)
+                self._start_from(model, key)
         return model
 
     def _set_reward_aside(self) -> None:
@@ -106,13 +106,17 @@ class Experiment:
         else:
             subsets["reward"] = subsets["val"]
 
-    def _start_from(self, model: Model, key: str, part: str) -> None:
+    def _start_from(self, model: Model, key: str) -> None:
         path = self.config[key]
         earlier = load_model(path)
         self._refuse_seen(earlier, "test")
+        parts = [""] if key == "load_from" else ["encoder.backbone"]
+        classified = all(hasattr(each.learner, "classifier") for each in (earlier, model))
+        same_classes = earlier.record.get("classes_seen") == self.subsets["train"].classes
         try:
-            weights = earlier.learner.get_submodule(part).state_dict()
-            load_weights(model.learner.get_submodule(part), weights)
+            for part in parts + ["classifier"] * (classified and same_classes):
+                weights = earlier.learner.get_submodule(part).state_dict()
+                load_weights(model.learner.get_submodule(part), weights)
         except InputError as error:
             raise InputError(f"{key}={path}: {error}") from None
         source = earlier.trained_with().get("data", {}).get("type")

@@ -67,6 +67,11 @@ def test_too_little_data_is_refused_by_name(subset, message):
         EpisodeSampler(subset, Protocol(5, 5, 3), 0, "s")
 
 
+def test_an_episode_beyond_the_limit_is_refused():
+    with pytest.raises(InputError, match="limit of 100,000"):
+        Protocol(1000, 100, 1)
+
+
 def test_batches_cover_each_epoch_in_a_new_order():
     first, second = BatchSampler(subset_of([6, 6]), 4, 0, "s").draw(np.arange(6)).reshape(2, 12)
     assert sorted(first) == sorted(second) == list(range(12)) and list(first) != list(second)
