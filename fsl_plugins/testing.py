@@ -119,6 +119,9 @@ def _check_head_on(build: Callable[[], nn.Module], kind: str) -> None:
         _same(moved, logits, "renaming the classes must only reorder the logits")
         streamed = head.score(head.fit(support, LABELS, 3), query, 3)
         _same(streamed, logits, "fit and score must equal forward")
+        with head.applied_once(torch.cat([support[0], query[0]])) as stored:
+            early = head(stored[None, :6], LABELS[:1], stored[None, 6:], 3)
+        _same(early, logits[:1], "applied_once must not change the logits")
         if not head.transductive:
             alone = head(support, LABELS, query[:, :1], 3)
             _same(alone, logits[:, :1], "unless transductive, a query must ignore the others")

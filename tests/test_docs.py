@@ -49,7 +49,9 @@ def test_a_training_command_builds_its_model(words):
     options = {name: given[name] for name in Options.__dataclass_fields__ if name in given}
     config = resolve(given["config"], Options(**options | dict(size=32)))
     frames = dict(frames=min(8, config["preprocess"]["frames"]))
-    model = build_model(without_sources(config["model"]), config["preprocess"] | frames, way=5, num_classes=9)
+    model = build_model(
+        without_sources(config["model"]), config["preprocess"] | frames, way=5, num_classes=9
+    )
     assert model.learner.feature_shape
 
 
@@ -59,7 +61,9 @@ def test_the_examples_run(page, task, videos, tmp_path, monkeypatch):
     monkeypatch.setattr(networks, "DEFAULT_BACKBONE", "test_vit")
     monkeypatch.setattr(networks, "SIZE", 32)
     monkeypatch.setattr(networks, "PATCH_SIZE", 64)
-    monkeypatch.setattr(networks, "build_model", lambda config, inputs: build_model(without_sources(config), inputs))
+    monkeypatch.setattr(
+        networks, "build_model", lambda config, inputs: build_model(without_sources(config), inputs)
+    )
     shutil.copytree(videos, "my_videos")
     shutil.copy(task[1] / "ant/0.png", "photo.png")
     shutil.copytree(ROOT / "examples/plugin/fsl_example", "plugin")

@@ -13,6 +13,7 @@ from ..engine import Experiment, FewShotRunner
 from ..engine import work_dir as files
 from ..engine.runner import join_ranks
 from ..runtime import pick_device
+from ..runtime.devices import release_gpu
 
 
 def train(
@@ -42,6 +43,7 @@ def train(
 
 def prepare(config: Config, folder: Path, resume: bool, device: str | None) -> FewShotRunner:
     """Build a run, refusing whatever can be refused without decoding a file."""
+    release_gpu()
     where = pick_device(device)
     join_ranks(where)
     files.check_work_dir(folder, config, resume)

@@ -1,6 +1,7 @@
 """Serving decoded clips to the device."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from .decode import unreadable
 from .sources import Decoding
 from .subset import Subset
 
-RESIDENT_SHARE = 0.4  # of the GPU's free memory; the rest is for the model
+# Clips may take this share of a GPU's free memory, after this many bytes for the model.
+RESIDENT_SHARE, MODEL_BYTES = 0.6, 6 << 30
+COPIES_IN_FLIGHT = 3
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -26,14 +29,12 @@ class Store:
     """A subset's clips: on the GPU if they fit, else read from the cache through pinned memory."""
 
     def __init__(
-        self, rows: Sequence[Row], turns: Sequence[int], device: torch.device, resident: bool | None
+        self, rows: Sequence[Row], turns: Sequence[int], device: torch.device, resident: bool
     ) -> None:
         self.rows, self.turns, self.device = rows, turns, device
         self.shape = rows[0].clip.shape
         self.resident: Tensor | None = None
-        if resident is None and device.type == "cuda":
-            free, _ = torch.cuda.mem_get_info(device)
-            resident = len(rows) * math.prod(self.shape) < RESIDENT_SHARE * free
+        self.copies: deque[torch.cuda.Event] = deque()
         if resident:
             clips = torch.empty((len(rows), *self.shape), dtype=torch.uint8, device=device)
             for start in range(0, len(rows), 256):
@@ -50,7 +51,13 @@ class Store:
         for out, index in zip(clips.numpy(), indices.tolist(), strict=True):
             clip, turns = self.rows[index].clip, self.turns[index]
             out[...] = np.rot90(clip, turns, axes=(1, 2)) if turns else clip
-        return clips.to(self.device, non_blocking=True)
+        clips = clips.to(self.device, non_blocking=True)
+        if pinned:
+            # The host may run a few batches ahead. Unchecked, it would pin one for every step.
+            self.copies.append(torch.cuda.current_stream().record_event())
+            if len(self.copies) > COPIES_IN_FLIGHT:
+                self.copies.popleft().synchronize()
+        return clips
 
 
 class Storage:
@@ -65,7 +72,9 @@ class Storage:
     def __init__(
         self, device: torch.device, cache: bool | str = True, resident: bool | None = None
     ) -> None:
-        self.device, self.resident = device, resident
+        self.device, self.resident, self.room = device, resident, 0.0
+        if device.type == "cuda":
+            self.room = RESIDENT_SHARE * (torch.cuda.mem_get_info(device)[0] - MODEL_BYTES)
         self.home = cache_home() if cache is True else Path(cache) if cache else None
         self.stores: dict[tuple[Subset, Decoding], Store] = {}
 
@@ -75,13 +84,16 @@ class Storage:
         return self.stores[subset, decoding]
 
     def open_all(self, needs: Sequence[tuple[Subset, Decoding]]) -> None:
-        """Open several stores. An error lists the unreadable files of them all."""
+        """Open several stores, which get the GPU's room in turn. One error lists all bad files."""
         needs = [need for need in dict.fromkeys(needs) if need not in self.stores]
         failures: dict[str, str] = {}
         for subset, decoding in needs:
             rows = load_rows([e.source for e in subset.examples], decoding, self.home, failures)
             if not failures:
                 turns = [example.turns for example in subset.examples]
-                self.stores[subset, decoding] = Store(rows, turns, self.device, self.resident)
+                size = len(rows) * math.prod(decoding.shape)
+                resident = size < self.room if self.resident is None else self.resident
+                self.room -= size * resident
+                self.stores[subset, decoding] = Store(rows, turns, self.device, resident)
         if failures:
             raise unreadable(failures)

@@ -21,7 +21,7 @@ from ..models.shapes import evaluating
 from .scores import Score
 
 # What goes through at once. On a CPU, work that stays in the cache is fastest.
-PIXELS_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 24}
+PIXELS_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 22}
 FLOATS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
 
 
@@ -85,7 +85,7 @@ def episode_accuracy(
 
     queries = len(labels) - cut
     floats = learner.head.footprint(cut, queries, protocol.way, features[0].numel())
-    with evaluating(learner):
+    with evaluating(learner), learner.head.applied_once(features) as features:
         size = max(1, FLOATS_AT_ONCE[device.type] // floats)
         counts = in_chunks(right, len(episodes), size, "Scoring", "episode")
     return counts.cpu().numpy() * (100 / queries)

@@ -1,6 +1,7 @@
 """Choosing a device, and seeding it."""
 
 import ctypes
+import gc
 import os
 import platform
 from functools import cache
@@ -29,6 +30,14 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         )
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
+
+
+def release_gpu() -> None:
+    """Free what earlier runs of this process hold: graphs, resident clips and compiled code."""
+    if torch.cuda.is_initialized():
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def reseed(device: torch.device, *keys: int | str) -> None:

@@ -49,6 +49,8 @@ class Speed:
         """
         cuda = device.type == "cuda"
         parts = [part for module in (learner, *others) for part in module.modules()]
+        if not learner.train_stream.episodic:  # then the head takes no part in training
+            parts.remove(learner.head)
         traceable = cuda and steps > 0 and all(map(_capturable, [*parts, learner.task]))
         chosen = cls(
             bf16=_has_bf16(device),

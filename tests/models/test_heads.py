@@ -43,6 +43,20 @@ def test_matching_sums_each_classs_attention():
     )
 
 
+def test_matchings_context_is_an_lstm_cell_that_reads_the_support_set():
+    head, support, query = (
+        head_of("MatchingHead", context=True),
+        torch.randn(7, 10),
+        torch.randn(4, 10),
+    )
+    hidden, cell = query, torch.zeros(4, 10)
+    for _ in range(7):
+        read = (hidden @ support.T).softmax(1) @ support
+        output, cell = head.read_query(torch.cat([query, read], dim=1), (hidden, cell))
+        hidden = query + output
+    torch.testing.assert_close(head._in_context(query[None], support[None])[0], hidden)
+
+
 def test_simpleshot_centres_on_the_base_classes():
     head = head_of("SimpleShotHead", (2,))
     head.prepare(SimpleNamespace(base_features=lambda: torch.tensor([[9.0, 9], [11, 11]])))

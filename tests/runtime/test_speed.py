@@ -32,6 +32,11 @@ def test_no_compiler_or_bf16_leaves_the_rest_on(gpu):
     assert chosen == Speed(kernels=True, graph=True)
 
 
+def test_a_head_that_only_tests_does_not_stop_the_capture(gpu):
+    learner = learner_of("best/conv4_cub_crop", frames=1)
+    assert not learner.head.capturable and Speed.choose(CUDA, learner, steps=9).graph
+
+
 def test_maml_keeps_plain_layers(gpu):
     learner = learner_of("baselines/maml_conv4_cub", frames=1)
     chosen = Speed.choose(CUDA, learner, dict(kernels=True), steps=2000)

@@ -66,13 +66,15 @@ def _measured(side: Callable[[Bench], Timing], bench: Bench) -> Timing:
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    peak = torch.cuda.max_memory_allocated() if bench.gpu else 1024 * max(used)
+    peak = torch.cuda.max_memory_reserved() if bench.gpu else 1024 * max(used)
     return Timing(timing.seconds, timing.flops, timing.traffic, peak or None)
 
 
 def isolated(side: Callable[[Bench], Timing], bench: Bench) -> Timing:
     """Run `side` in a new process, so that neither side's settings or memory reach the other."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn" if bench.gpu else "fork")
+    ) as pool:
         return pool.submit(_measured, side, bench).result()
 
 

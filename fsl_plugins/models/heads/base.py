@@ -1,6 +1,7 @@
 """The base of all heads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch.nn.functional as F
@@ -48,6 +49,12 @@ class Head(nn.Module):
 
     def prepare(self, data: Preparation) -> None:
         """Set buffers from base or validation features, before validation and testing."""
+
+    @contextmanager
+    def applied_once(self, features: Tensor) -> Iterator[Tensor]:
+        """Testing reuses each file's features, (N, ...), in many episodes. A head may do here
+        what it would do to each on its own, and skip that while the block lasts."""
+        yield features
 
     def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
         """Digest a support set once, for any number of calls of `score`."""

@@ -34,5 +34,5 @@ def merge_shots(support: Tensor, labels: Tensor, way: int, merge: str = "mean") 
 
 def squared_distances(first: Tensor, second: Tensor) -> Tensor:
     """(E, M, D), (E, N, D) -> (E, M, N), without an (E, M, N, D) array of differences."""
-    rows, columns = (torch.linalg.vecdot(points, points) for points in (first, second))
-    return rows[:, :, None] + columns[:, None] - 2 * (first @ second.mT)
+    rows, columns = (points.norm(dim=2).square() for points in (first, second))
+    return rows[:, :, None] + columns[:, None] - 2 * (second @ first.mT).mT

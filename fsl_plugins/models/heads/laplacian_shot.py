@@ -61,10 +61,11 @@ class LaplacianShotHead(Normalising):
             prototypes = rectified(prototypes, torch.cat([support, query], dim=1))
         tuned = self.strengths[int(support.shape[1] >= 3 * way)]
         links = (tuned if self.strength is None else self.strength) * self._graph(query)
-        logits = nearness = -squared_distances(query, prototypes)
+        # Classes go down the middle axis: a softmax along a last axis of five is slow.
+        logits = nearness = -squared_distances(query, prototypes).mT.contiguous()
         for _ in range(self.steps):
-            logits = torch.baddbmm(nearness, links, logits.softmax(2))
-        return logits
+            logits = torch.baddbmm(nearness, logits.softmax(1), links.mT)
+        return logits.mT
 
     def _graph(self, query: Tensor) -> Tensor:
         """(E, Q, Q): 1 from each query to its nearest others."""
@@ -78,8 +79,8 @@ def rectified(prototypes: Tensor, points: Tensor) -> Tensor:
     """Each prototype, (E, way, D), as the mean of the points, (E, N, D), nearest to it by cosine,
     each times its confidence. One that attracts no point stays."""
     lengths = points.norm(dim=2, keepdim=True).clamp(min=1e-12)
-    cosines = points @ F.normalize(prototypes, dim=2).mT / lengths
-    members = membership(cosines.argmax(2), prototypes.shape[1])
-    counts = members.sum(1)[..., None]
-    moved = (members * (10 * cosines).softmax(2)).mT @ points / counts.clamp(min=1)
+    cosines = (F.normalize(prototypes, dim=2) @ points.mT) / lengths.mT
+    members = membership(cosines.max(1).indices, prototypes.shape[1]).mT
+    counts = members.sum(2, keepdim=True)
+    moved = (members * (10 * cosines).softmax(1)) @ points / counts.clamp(min=1)
     return torch.where(counts > 0, moved, prototypes)

@@ -42,10 +42,18 @@ class MatchingHead(FittedHead):
         return ((self.scale * cosines.relu()).softmax(2) @ members + 1e-6).log()
 
     def _in_context(self, query: Tensor, support: Tensor) -> Tensor:
-        hidden, cell = query, torch.zeros_like(query).flatten(0, 1)
+        """Steps of `read_query` on [query, what it reads from the support set].
+
+        Both halves of that input are projected before the loop, which leaves a third of the work.
+        """
+        lstm = self.read_query
+        from_query, from_support = lstm.weight_ih.chunk(2, dim=1)
+        fixed = F.linear(query, from_query, lstm.bias_ih + lstm.bias_hh)
+        readable = F.linear(support, from_support)
+        hidden, cell = query, torch.zeros_like(query)
         for _ in range(support.shape[1]):
-            read = (hidden @ support.mT).softmax(2) @ support
-            both = torch.cat([query, read], dim=2).flatten(0, 1)
-            output, cell = self.read_query(both, (hidden.flatten(0, 1), cell))
-            hidden = query + output.view_as(query)
+            read = torch.baddbmm(fixed, (hidden @ support.mT).softmax(2), readable)
+            enter, keep, new, leave = (read + F.linear(hidden, lstm.weight_hh)).chunk(4, dim=2)
+            cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
+            hidden = query + leave.sigmoid() * cell.tanh()
         return hidden

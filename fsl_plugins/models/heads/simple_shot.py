@@ -1,6 +1,8 @@
 """SimpleShot (Wang et al., 2019)."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -31,6 +33,14 @@ class Normalising(Head):
     def prepare(self, data: Preparation) -> None:
         if self.norm == "CL2N":
             self.base_mean.copy_(data.base_features().flatten(1).mean(0))
+
+    @contextmanager
+    def applied_once(self, features: Tensor) -> Iterator[Tensor]:
+        features, norm, self.norm = self.normalise(features[None])[0], self.norm, "UN"
+        try:
+            yield features
+        finally:
+            self.norm = norm
 
     def normalise(self, features: Tensor) -> Tensor:
         """(E, N, ...) -> (E, N, D)."""

@@ -60,7 +60,8 @@ class _Adapting(TorchFunctionMode):
         if self.leading == self.clips:
             if weight is not None and not torch._C._functorch.is_batchedtensor(x):
                 return batch_norm_twice(x, weight, bias, eps)
-            return F.batch_norm(x, None, None, weight, bias, training=True, eps=eps)
+            # F.batch_norm would pick cuDNN, which cannot take channels-last input under vmap.
+            return torch.native_batch_norm(x, weight, bias, None, None, True, 0.0, eps)[0]
         x = x.movedim(1, -1)
         first = x[: len(x) * self.leading // self.clips].float().flatten(0, -2)
         mean = first.mean(0)
