@@ -18,12 +18,13 @@ import torch
 
 from benchmarks import arn, heads, images, predict
 from benchmarks.timing import Bench, Timing, isolated, repeated
+from fsl_plugins.runtime.speed import has_bf16
 
 
 def limits(bench: Bench) -> Timing:
     """The device's best FLOPs a second in a matrix product, and bytes a second in a copy."""
     side, rates = 8192 if bench.gpu else 2048, []
-    native = bench.gpu or torch.cpu._is_avx512_bf16_supported()
+    native = has_bf16(torch.device(bench.device))
     for precision in [torch.float32, *[torch.bfloat16] * native]:
         matrix = torch.randn(side, side, dtype=precision, device=bench.device)
         rates.append(2 * side**3 / repeated(partial(torch.mm, matrix, matrix), bench).seconds)

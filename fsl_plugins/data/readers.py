@@ -55,7 +55,8 @@ class OpenCVReader(Reader):
         check_pixels(video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT))
 
         def fetch() -> np.ndarray:
-            return cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2RGB)
+            frame = video.retrieve()[1]
+            return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB, frame)
 
         count = max(0, int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
         return count, (fetch for _ in iter(video.grab, False))

@@ -35,7 +35,7 @@ class _OfKind:
 
 
 class Embedder:
-    """Runs a model on its device, while threads decode the next files. Nothing is cached."""
+    """Decodes files in parallel and runs a model on them. Nothing is cached."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model, self.device = model, device
@@ -48,9 +48,7 @@ class Embedder:
     ) -> Iterator[tuple[list[Source], Tensor]]:
         """The readable sources in order, with features (B, ...). `failures` gains the others."""
         size = clips_at_once(self.model.preprocess.shape, self.device)
-        sources, ahead = tee(sources)
-        clips = decode(map(_OfKind, ahead), self.pipeline.decoding, ahead=size)
-        pairs = zip(sources, clips, strict=True)
+        pairs = self._decoded(sources, size)
         while batch := list(islice(pairs, size)):
             failures |= {str(source): clip for source, clip in batch if isinstance(clip, str)}
             if read := [(source, clip) for source, clip in batch if not isinstance(clip, str)]:
@@ -58,6 +56,19 @@ class Embedder:
                 with torch.no_grad():
                     features = self.learner.embed(self.pipeline(pixels))
                 yield [source for source, _ in read], features
+
+    def _decoded(
+        self, sources: Iterable[Source], size: int
+    ) -> Iterator[tuple[Source, np.ndarray | str]]:
+        """On a GPU, decoding runs ahead of the network. On a CPU they take turns: the network's
+        threads wait for each other at every layer, so losing a core slows them all."""
+        sources, decoding = iter(sources), self.pipeline.decoding
+        if self.device.type == "cuda":
+            sources, ahead = tee(sources)
+            yield from zip(sources, decode(map(_OfKind, ahead), decoding, size), strict=True)
+        turn = size * -(-8 * torch.get_num_threads() // size)
+        while group := list(islice(sources, turn)):
+            yield from zip(group, list(decode(map(_OfKind, group), decoding)), strict=True)
 
     def __call__(self, sources: Sequence[Source]) -> Tensor:
         """(N, ...). Unreadable files are refused, all in one message."""

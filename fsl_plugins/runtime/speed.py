@@ -53,7 +53,7 @@ class Speed:
             parts.remove(learner.head)
         traceable = cuda and steps > 0 and all(map(_capturable, [*parts, learner.task]))
         chosen = cls(
-            bf16=_has_bf16(device),
+            bf16=has_bf16(device),
             kernels=True,
             compile=traceable and steps >= COMPILE_FROM_STEPS and kernels.triton_works(),
             graph=traceable,
@@ -107,7 +107,7 @@ def _convolve_short_clips(
     return F.conv3d(x, weight, bias, conv.stride, (0, *space), conv.dilation, conv.groups)
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     """Whether bfloat16 is in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
