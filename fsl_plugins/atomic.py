@@ -26,6 +26,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_abandoned(folder: Path) -> None:
+    """Delete what killed writers left in `folder`. No live one may be at work there."""
+    for partial in folder.glob(".partial-*"):
+        partial.unlink()
+
+
 def write_text(path: str | Path, text: str) -> None:
     """Replace a UTF-8 text file."""
     with replacing(path) as partial:

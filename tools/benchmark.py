@@ -2,6 +2,7 @@
 
     python tools/benchmark.py                     # every case
     python tools/benchmark.py "ssa_rot, 1-shot"   # those whose names contain any of the words
+    python tools/benchmark.py --scale             # how costs grow
 
 Each side runs in a process of its own, on made-up files. It needs Linux, the ``dev`` extra and
 an otherwise idle machine.
@@ -16,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from benchmarks import arn, heads, images, predict
+from benchmarks import arn, heads, images, predict, scale
 from benchmarks.timing import Bench, Timing, isolated, repeated
 from fsl_plugins.runtime.speed import has_bf16
 
@@ -45,6 +46,7 @@ def main() -> None:
     parser.add_argument("only", nargs="*", default=[""], metavar="WORDS")
     parser.add_argument("--device", default="cuda" if torch.cuda.device_count() else "cpu")
     parser.add_argument("--files", type=Path, help="keep the made-up files here, for the next run")
+    parser.add_argument("--scale", action="store_true", help="time how costs grow instead")
     args = parser.parse_args()
     cases = [*arn.CASES, *images.CASES, *heads.CASES, *predict.CASES]
     if not (cases := [case for case in cases if any(words in case.name for words in args.only)]):
@@ -54,6 +56,8 @@ def main() -> None:
         bench = Bench(args.device, args.files or Path(stack.enter_context(TemporaryDirectory())))
         # RANK silences the runs' own notes.
         os.environ.update(FSL_CACHE=str(bench.folder / "cache"), RANK="1")
+        if args.scale:
+            return scale.report(bench)
         best = isolated(limits, bench)
         print(f"torch {torch.__version__}, {args.device}, {os.cpu_count()} cores: ", end="")
         print(f"{best.flops / 1e9:,.0f} GFLOP/s, {best.traffic / 1e9:,.0f} GB/s\n")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..atomic import check_writable, replacing
-from ..console import progress
+from ..console import progress, say
 from ..errors import InputError, listed
 from ..inference import FewShotClassifier
 from ..inference.export import export_onnx
-from ..inference.inputs import find_queries, is_path
+from ..inference.inputs import find_queries, is_path, passed_over
 from ..inference.report import Report
 from ..inference.tables import row_writer
 
@@ -48,6 +48,8 @@ def predict(
     classifier = open_classifier(support, device, settings)
     video = classifier.embedder_.video
     total = sum(1 for _ in find_queries(paths, video))
+    if skipped := passed_over(paths, video):
+        say(f"Left out {skipped} video(s): the examples are images.")
 
     failures: dict[str, str] = {}
     page = Report(classifier, reject)
@@ -58,9 +60,8 @@ def predict(
             opened = partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")
             file = stack.enter_context(opened)
         write = row_writer(file, str(out).lower().endswith(".jsonl"), reject)
-        # Rows on a terminal show progress themselves.
         bar = stack.enter_context(progress("Predicting", total, "file"))
-        bar.disable |= file.isatty()
+        bar.disable |= file.isatty()  # rows on a terminal show progress themselves
         for answer in classifier.stream(find_queries(paths, video), failures):
             write(answer)
             page.add(answer)

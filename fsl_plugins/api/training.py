@@ -1,5 +1,6 @@
 """``fsl train``."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -58,19 +59,21 @@ def prepare(config: Config, folder: Path, resume: bool, device: str | None) -> F
 def run_training(config: Config, folder: Path, resume: bool, device: str | None) -> FewShotRunner:
     """Train to the end, without touching the test classes' scores."""
     runner = prepare(config, folder, resume, device)
-    experiment = runner.experiment
     if runner.iter < runner.max_iters:
-        if is_main_process():
-            write_json(folder / files.CONFIG, config | dict(work_dir=None))
-            write_split(folder / files.SPLIT, experiment.dataset.classes)
-        parts = experiment.subsets.items()
-        say(
-            "Classes: "
-            + ", ".join(f"{len(s.classes)} {part} ({len(s)} files)" for part, s in parts)
-        )
-        say(
-            f"Training on {experiment.device} ({runner.speed}) from step {runner.iter}, in {folder}"
-        )
-        runner.train()
+        with ExitStack() as stack:
+            if is_main_process():
+                stack.enter_context(files.claimed(folder))
+                files.check_work_dir(folder, config, resume)  # a twin may have begun meanwhile
+                _announce(runner, folder)
+            runner.train()
     barrier()
     return runner
+
+
+def _announce(runner: FewShotRunner, folder: Path) -> None:
+    experiment = runner.experiment
+    write_json(folder / files.CONFIG, experiment.config | dict(work_dir=None))
+    write_split(folder / files.SPLIT, experiment.dataset.classes)
+    sizes = [f"{len(s.classes)} {part} ({len(s)} files)" for part, s in experiment.subsets.items()]
+    say(f"Classes: {', '.join(sizes)}")
+    say(f"Training on {experiment.device} ({runner.speed}) from step {runner.iter}, in {folder}")

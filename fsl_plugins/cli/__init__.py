@@ -1,6 +1,7 @@
 """The ``fsl`` command. Nothing here imports torch until a command runs."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gives one message and status 2; ``FSL_DEBUG=1`` adds the trace."""
     arguments = vars(build_parser().parse_args(argv))
     command = getattr(commands, arguments.pop("command"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # file names need not be valid text
     try:
         from ..registry import import_plugins
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from ..atomic import replacing, write_text
+from ..atomic import remove_abandoned, replacing, write_text
 from ..console import progress
 from ..errors import InputError
 from .decode import decode, reason
@@ -79,8 +79,7 @@ def _through_cache(
     folder.mkdir(parents=True, exist_ok=True)
     # Runs that share a cache take turns, so each file is decoded by one of them.
     with FileLock(folder / "lock"):
-        for abandoned in folder.glob(".partial-*"):
-            abandoned.unlink()
+        remove_abandoned(folder)
         rows: dict[str, Row] = {}
         for listing in folder.glob("*.json"):
             rows |= _open_shard(listing, sources)

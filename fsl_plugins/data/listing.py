@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
@@ -30,21 +30,25 @@ def normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def natural_order(name: str) -> tuple[list[int | str], str]:
+def natural_order(name: str) -> str:
     """A sort key that puts ``2.jpg`` before ``10.jpg``."""
-    parts = re.split(r"([0-9]+)", normal(name))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+    return re.sub("[0-9]+", lambda number: number[0].zfill(20), normal(name)) + "\0" + name
+
+
+def _names(folder: Path) -> tuple[list[str], list[str]]:
+    folders: list[str] = []
+    files: list[str] = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name not in _LITTER:
+                (folders if entry.is_dir() else files).append(entry.name)
+    return sorted(folders, key=natural_order), sorted(files, key=natural_order)
 
 
 def contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """The sub-folders and the files of `folder`, in natural order, less hidden ones."""
-    with os.scandir(folder) as found:
-        entries = [e for e in found if not e.name.startswith(".") and e.name not in _LITTER]
-    entries.sort(key=lambda entry: natural_order(entry.name))
-    return (
-        [folder / entry.name for entry in entries if entry.is_dir()],
-        [folder / entry.name for entry in entries if not entry.is_dir()],
-    )
+    folders, files = _names(folder)
+    return [folder / name for name in folders], [folder / name for name in files]
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -52,18 +56,25 @@ def frame_files(folder: Path) -> list[Path]:
     return [file for file in contents(folder)[1] if is_image(file)]
 
 
+def is_clip(files: Iterable[Path]) -> bool:
+    """Whether a folder's `files` are the frames of a clip: pictures, with no video among them."""
+    kinds = {(is_image(file), is_video(file)) for file in files}
+    return (True, False) in kinds and not any(video for _, video in kinds)
+
+
 def find_examples(folder: Path, video: bool, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """The images below `folder` or, with `video`, its video files and folders of frames."""
     real = folder.resolve()
     if real in above:  # a symbolic link back up the tree
         return
-    folders, files = contents(folder)
-    if video and above and any(map(is_image, files)) and not any(map(is_video, files)):
+    # Names are far smaller than paths, which counts in a folder of 100,000 files.
+    folders, files = _names(folder)
+    if video and above and is_clip(map(Path, files)):
         yield folder
         return
-    yield from filter(is_video if video else is_image, files)
-    for inner in folders:
-        yield from find_examples(inner, video, (*above, real))
+    yield from filter(is_video if video else is_image, map(folder.joinpath, files))
+    for name in folders:
+        yield from find_examples(folder / name, video, (*above, real))
 
 
 def nothing_found(folder: Path, video: bool) -> str:

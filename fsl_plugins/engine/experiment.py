@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -131,8 +132,9 @@ class Experiment:
     def _refuse_seen(self, model: Model, part: str) -> None:
         # Another data set's class of the same name is only stated, in the results.
         trained_on, data = model.trained_with().get("data", {}), self.config["data"]
-        keys = ("type", "root") if data["type"] == "folder" else ("type",)
-        same_data = all(trained_on.get(key) == data.get(key) for key in keys)
+        roots = {Path(str(each.get("root"))).resolve() for each in (trained_on, data)}
+        same_data = trained_on.get("type") == data["type"]
+        same_data &= data["type"] != "folder" or len(roots) == 1
         if same_data and (seen := self._seen(model, part)):
             raise InputError(
                 f"The model was trained on {len(seen)} of the {part} classes ({listed(seen, 5)}), "

@@ -163,6 +163,9 @@ class FewShotRunner(Runner):
         self._log_dir = self.work_dir
         logger = super().build_logger(log_file=str(Path(self.work_dir, LOG)))
         logger.handlers[0].setLevel(logging.ERROR)
+        for handler in logger.handlers[1:]:
+            # On a full disk it would print a traceback a line. The next checkpoint says it once.
+            handler.handleError = lambda record: None
         return logger
 
     def _log_env(self, env_cfg: dict) -> None:

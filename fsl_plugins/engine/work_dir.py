@@ -1,9 +1,14 @@
 """A run's folder: what is in it, and the rule that a new run never overwrites an old one."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from ..atomic import remove_abandoned
 from ..config import Config, differences
 from ..errors import InputError
 
@@ -51,3 +56,15 @@ def check_work_dir(folder: Path, config: Config, resume: bool) -> None:
             "command with --resume, or start a new run from these weights with "
             f"--cfg-options load_from={folder / MODEL}."
         )
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`. The claim ends with this process, however that ends."""
+    try:
+        claim = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is using {folder}. Choose another --work-dir.") from None
+    with claim:
+        remove_abandoned(folder)
+        yield

@@ -59,7 +59,7 @@ def _threshold(support: Support, held_out: HeldOut | None) -> float:
     likeness = support.likeness(support.features)
     stranger = float(likeness.scatter(1, support.labels[:, None], -1).amax(1).mean())
     if held_out is None:
-        return stranger + 0.2 * (1 - stranger)
+        return stranger  # nothing shows how far a member may stray, so err towards keeping it
     member = float(_own(held_out.likeness, held_out.labels).mean())
     # The mean of two cues: half way to a stranger, and half as far again as a usual member.
     return ((stranger + member) / 2 + 1 - 1.5 * (1 - member)) / 2

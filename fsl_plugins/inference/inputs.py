@@ -10,7 +10,15 @@ from PIL import Image
 
 from ..console import say
 from ..data.images import to_bytes, to_rgb
-from ..data.listing import contents, find_examples, is_image, is_video, normal, nothing_found
+from ..data.listing import (
+    contents,
+    find_examples,
+    is_clip,
+    is_image,
+    is_video,
+    normal,
+    nothing_found,
+)
 from ..data.readers import OpenCVReader
 from ..data.sources import ArraySource, FileSource, Source
 from ..errors import InputError, listed
@@ -102,7 +110,7 @@ def read_support(support: str | Path, video: bool | None) -> tuple[list[Source],
 def find_queries(paths: Iterable[str | Path], video: bool) -> Iterator[Path]:
     """Each file given, and the files below each folder given."""
     for path in (Path(path).expanduser() for path in paths):
-        if not path.is_dir():
+        if not path.is_dir() or (video and is_clip(contents(path)[1])):
             yield path
             continue
         found = find_examples(path, video)
@@ -110,6 +118,16 @@ def find_queries(paths: Iterable[str | Path], video: bool) -> Iterator[Path]:
             raise InputError(nothing_found(path, video))
         yield first
         yield from found
+
+
+def passed_over(paths: Iterable[str | Path], video: bool) -> int:
+    """How many videos `find_queries` leaves out of the folders in `paths`, if it takes images.
+
+    The other way round there is nothing to count: pictures may be a clip's frames.
+    """
+    folders = [] if video else [Path(path) for path in paths if Path(path).is_dir()]
+    found = (file for folder in folders for file in find_examples(folder, True))
+    return sum(is_video(file) and not is_image(file) for file in found)
 
 
 def as_sources(items: Any, video: bool) -> Iterator[Source]:

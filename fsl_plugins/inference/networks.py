@@ -80,7 +80,7 @@ def adapted(model: Model, head: Config | None, size: int | None, frames: int | N
             load_weights(copy.learner.get_submodule(part), weights)
     except InputError as error:
         raise InputError(f"This model needs its own --size and --frames: {error}") from None
-    copy.record = dict(pretraining=model.record.get("pretraining"))
+    copy.record = dict(pretraining=model.record.get("pretraining", []))
     return copy
 
 

@@ -94,6 +94,10 @@ def model_from_header(header: Any) -> Model:
             raise InputError(f"its header has no valid {name!r}.")
         if header["format"] > FORMAT:
             raise InputError(f"it has format {header['format']}. Upgrade fsl-plugins to read it.")
+    for name in ("classes_seen", "pretraining"):
+        texts = header["record"].get(name, [])
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+            raise InputError(f"its header has no valid {name!r}.")
     known = _registered()
     for section in sections(header["model"]):
         if unsafe := sorted(_UNSAFE_KEYS & section.keys()):

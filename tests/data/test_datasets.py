@@ -13,7 +13,7 @@ from fsl_plugins.data import Storage
 from fsl_plugins.data.sources import Decoding
 from fsl_plugins.data.splits import read_split, shipped_file
 from fsl_plugins.registry import DATASETS
-from samples import write_image, write_image_classes
+from samples import write_image
 
 
 def dataset(name, root, video=False, **settings):
@@ -129,7 +129,7 @@ def test_plain_classification_holds_out_files(tmp_path, monkeypatch, name, shape
 
 def test_sub_folders_are_the_split(tmp_path):
     for part, names in dict(train="abcdef", Validation="gh", test="ij").items():
-        write_image_classes(tmp_path / part, 0, 1, names)
+        touch(tmp_path / part, [f"{name}/1.png" for name in names])
     found = dataset("folder", tmp_path).subsets(2)
     assert ["".join(subset.classes) for subset in found.values()] == ["abcdef", "gh", "ij"]
 

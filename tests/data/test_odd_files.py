@@ -78,7 +78,11 @@ def test_real_pictures(real_data):
     pictures = {path.name: read(path)[0] for path in folder.iterdir() if path.suffix != ".md"}
     assert [name for name, pixels in pictures.items() if pixels.std() < 5] == []
     for name in ("exif3_landscape.jpg", "exif6_landscape.jpg"):
-        assert gap(pictures[name], pictures["exif1_landscape.jpg"]) < 3
+        # The reference has another digit drawn in it and no colour profile, so is not identical.
+        own, *turned = (
+            gap(np.rot90(pictures[name], k), pictures["exif1_landscape.jpg"]) for k in range(4)
+        )
+        assert own < min(turned) / 5
     assert gap(pictures["palette.png"], pictures["rgba.png"]) < 4
     assert pictures["gray16.tif"].max() < 255
 

@@ -54,6 +54,7 @@ def test_validation_is_held_out_of_training_only():
         "\ufeff007\r\nNA\r\ncrème brûlée\r\n",
         "\n 007 \n\nNA\t\ncre\u0300me bru\u0302le\u0301e\n\n",
         '007;;\n;;\nNA;;\n"crème brûlée";;\n',
+        "Training classes, May\n\nClass\n007\nNA\ncrème brûlée",
         "007\\\nNA/\ncrème_brûlée,\n",
     ],
 )

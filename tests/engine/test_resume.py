@@ -9,6 +9,7 @@ from mmengine.hooks import Hook
 from fsl_plugins import InputError, train
 from fsl_plugins.data import Feed
 from fsl_plugins.engine.checkpoint import read_checkpoint
+from fsl_plugins.engine.work_dir import claimed
 from fsl_plugins.registry import HOOKS
 from samples import assert_same_weights, write_image_classes
 
@@ -96,6 +97,12 @@ def test_a_new_run_takes_a_new_default_folder(tiny_image, tmp_path, monkeypatch)
         "proto_conv4_cub_2",
         "proto_conv4_cub_2",
     ]
+
+
+def test_two_runs_cannot_share_a_folder(tiny_image, tmp_path):
+    (tmp_path / "work").mkdir()
+    with claimed(tmp_path / "work"), pytest.raises(InputError, match="Another run is using"):
+        train(PROTO, **tiny_image())
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):

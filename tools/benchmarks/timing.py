@@ -134,7 +134,8 @@ def training_step(
     config: str, bench: Bench, settings: dict | None = None, **options: Any
 ) -> Timing:
     """A step of the real `fsl train`, with default settings and the config's whole schedule."""
-    settings = (settings or {}) | {"custom_hooks": [dict(type="Stopwatch", device=bench.device)]}
+    settings = {"custom_hooks": []} | (settings or {})
+    settings["custom_hooks"] += [dict(type="Stopwatch", device=bench.device)]
     with TemporaryDirectory() as folder:
         try:
             fsl_plugins.train(

@@ -14,6 +14,7 @@ from ..listing import normal
 Split = dict[str, list[str]]
 
 PARTS = ("train", "val", "test")
+_HEADERS = ("class", "classes", "class name", "label", "labels", "name")
 _HERE = Path(__file__).parent
 # ARN's Table 1 averages over five random halvings of the classes. Its own are unpublished.
 _HALVES = {f"{name}_half{n}": (name, n) for name in ("hmdb51", "ucf101") for n in range(1, 6)}
@@ -77,6 +78,14 @@ def match_split(split: Split, present: Collection[str], root: Path) -> Split:
     def matches(name: str) -> list[str]:
         return [name] if name in present else spellings.get(loose(name), [])
 
+    def below_header(lines: list[str]) -> list[str]:
+        headers = [
+            n for n, line in enumerate(lines) if loose(line) in _HEADERS and not matches(line)
+        ]
+        above = lines[: headers[0] + 1] if headers else []
+        return lines if any(map(matches, above)) else lines[len(above) :]
+
+    split = {part: below_header(lines) for part, lines in split.items()}
     names = [name for part in split.values() for name in part]
     if absent := [repr(name) for name in names if len(matches(name)) != 1]:
         raise InputError(
