@@ -1,7 +1,9 @@
 """Video readers. Both decode in frame order, because seeking returns wrong frames on many files."""
 
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,8 +52,9 @@ class OpenCVReader(Reader):
     def open(self, path: Path) -> tuple[int, Iterator[Fetch]]:
         import cv2
 
+        name: Any = os.fsencode(path.resolve())  # OpenCV crashes on a str that is not valid text
         # Files are decoded side by side, so one thread each.
-        video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        video = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
         check_pixels(video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT))
 
         def fetch() -> np.ndarray:

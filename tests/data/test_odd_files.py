@@ -1,5 +1,8 @@
 """Ordinary files that trip readers."""
 
+import os
+import sys
+
 import av
 import numpy as np
 import pytest
@@ -96,3 +99,11 @@ def test_real_videos_equal_an_independent_decode(real_data):
         upright = [np.rot90(f.to_ndarray(format="rgb24"), f.rotation // 90).copy() for f in chosen]
         gaps[path.name] = gap(read(path, decoding), np.stack([decoding.shrink(f) for f in upright]))
     assert len(gaps) == 16 and {name: found for name, found in gaps.items() if found > 2} == {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only valid names")
+@pytest.mark.parametrize("name", [b"100%d.avi", "видео.avi".encode(), b"caf\xe9.avi"])
+def test_a_videos_name_does_not_matter(tmp_path, name):
+    plain = write_video(tmp_path / "plain.avi", counting_frames(4))
+    wanted = read(plain, Decoding(2, 8))
+    assert np.array_equal(read(plain.rename(tmp_path / os.fsdecode(name)), Decoding(2, 8)), wanted)
