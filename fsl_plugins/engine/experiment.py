@@ -81,6 +81,7 @@ class Experiment:
             train_cfg=config["train_cfg"],
             pretraining=pretraining(config["model"]),
             classes_seen=sorted(seen),
+            classes_validated=sorted(selecting),
             validation_classes_in_training=dict(
                 count=len(seen - set(self.subsets["train"].classes)),
                 also_select_the_checkpoint=self.few_shot and bool(seen & selecting),
@@ -125,8 +126,10 @@ class Experiment:
         model.record["pretraining"] += inherited
 
     def _seen(self, model: Model, part: str) -> list[str]:
-        """The classes of `part` that are named as ones that `model` was trained on."""
-        seen = set(model.record.get("classes_seen", ())) if self.few_shot else set()
+        """The classes of `part` that are named as ones that `model` was trained on or, for the
+        test, chosen on."""
+        keys = ["classes_seen", *["classes_validated"] * (part == "test")] * self.few_shot
+        seen = {label for key in keys for label in model.record.get(key, ())}
         return [label for label in self.subsets[part].classes if label in seen]
 
     def _refuse_seen(self, model: Model, part: str) -> None:
@@ -137,9 +140,9 @@ class Experiment:
         same_data &= data["type"] != "folder" or len(roots) == 1
         if same_data and (seen := self._seen(model, part)):
             raise InputError(
-                f"The model was trained on {len(seen)} of the {part} classes ({listed(seen, 5)}), "
-                "so its score would not be that of new classes. Pass the --split that it was "
-                "trained with, which is saved in WORK/split."
+                f"The model was trained or chosen on {len(seen)} of the {part} classes "
+                f"({listed(seen, 5)}), so its score would not be that of new classes. Pass the "
+                "--split that it was trained with, which is saved in WORK/split."
             )
 
     def feeds(self) -> dict[str, Feed]:

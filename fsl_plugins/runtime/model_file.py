@@ -94,7 +94,7 @@ def model_from_header(header: Any) -> Model:
             raise InputError(f"its header has no valid {name!r}.")
         if header["format"] > FORMAT:
             raise InputError(f"it has format {header['format']}. Upgrade fsl-plugins to read it.")
-    for name in ("classes_seen", "pretraining"):
+    for name in ("classes_seen", "classes_validated", "pretraining"):
         texts = header["record"].get(name, [])
         if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             raise InputError(f"its header has no valid {name!r}.")

@@ -92,8 +92,10 @@ def test_testing_options(tiny_image, tmp_path):
     assert merged["model"]["head"]["merge"] == "max" and merged["protocol"]["test_seed"] == 4
     with pytest.raises(InputError, match="has weights to train"):
         fsl_plugins.test(model, head="relation")
-    with pytest.raises(InputError, match=r"trained on \d of the test classes"):
-        fsl_plugins.test(model, cfg_options={"data.split_seed": 1})
+    # Both would deal the classes anew, and differently.
+    for change in dict(cfg_options={"data.split_seed": 1}), dict(way=5):
+        with pytest.raises(InputError, match=r"trained or chosen on \d of the test classes"):
+            fsl_plugins.test(model, **change)
 
 
 def test_rap_starts_from_a_trained_backbone_and_keeps_its_reward_apart(tiny_image, tmp_path):
