@@ -79,7 +79,7 @@ class MAML(Learner):
     Args:
         way: The number of classes, which cannot change afterwards (given by the builder).
         steps, rate: The inner loop's steps and learning rate.
-        test_steps: Its steps in testing, if they differ.
+        test_steps, test_rate: The same in testing, if they differ.
         first_order: Do not differentiate through the inner gradients.
         transductive: Normalise queries by their own statistics, as the published code does.
     """
@@ -95,6 +95,7 @@ class MAML(Learner):
         steps: int = 5,
         rate: float = 0.01,
         test_steps: int | None = None,
+        test_rate: float | None = None,
         first_order: bool = False,
         transductive: bool = False,
         losses: dict | None = None,
@@ -104,6 +105,7 @@ class MAML(Learner):
         super().__init__(encoder, pooler, dict(type="ProtoHead"), losses=losses, in_shape=in_shape)
         self.way, self.steps, self.rate = way, steps, float(rate)
         self.test_steps, self.first_order = test_steps or steps, first_order
+        self.test_rate = float(test_rate or rate)
         floats = sum(map(math.prod, self.encoder.shapes))
         self.head = _Linear(math.prod(self.feature_shape), way, floats)
         self.head.transductive = transductive
@@ -167,7 +169,10 @@ class MAML(Learner):
 
     def _adapt(self, weights: Weights, loss: Callable[[Weights], Tensor]) -> Weights:
         learning = torch.is_grad_enabled()
-        for _ in range(self.steps if self.training else self.test_steps):
+        count, rate = (
+            (self.steps, self.rate) if self.training else (self.test_steps, self.test_rate)
+        )
+        for _ in range(count):
             if not learning:
                 weights = {name: w.detach().requires_grad_() for name, w in weights.items()}
             with torch.enable_grad():
@@ -178,7 +183,7 @@ class MAML(Learner):
                     materialize_grads=True,
                 )
             steps = zip(weights.items(), gradients, strict=True)
-            weights = {name: w.sub(gradient, alpha=self.rate) for (name, w), gradient in steps}
+            weights = {name: w.sub(gradient, alpha=rate) for (name, w), gradient in steps}
         return weights
 
     def _support_loss(self, weights: Weights, support: Tensor, labels: Tensor) -> Tensor:
