@@ -73,4 +73,4 @@ def test_two_ranks(tiny_image, tmp_path, monkeypatch):
             for name in ("0", "single", "half")
         )
     )
-    assert relative_error(two, one) < 1e-4 < relative_error(half, one)
+    assert relative_error(two, one) < relative_error(half, one) / 100
