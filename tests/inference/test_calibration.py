@@ -26,6 +26,14 @@ def test_confidence_matches_accuracy_whatever_the_heads_units(learner, head, noi
     assert torch.cat(gaps).mean().abs() < 0.08
 
 
+def test_a_class_with_few_examples_is_not_passed_over():
+    labels, centres = torch.tensor([0] + [1] * 8 + [2] * 8), 0.5 * torch.randn(200, 3, 300)
+    support, query = (centres[:, own] for own in (labels, torch.arange(3)))
+    support, query = support + torch.randn_like(support), query + 1.5 * torch.randn_like(query)
+    guesses = DiscriminantHead()(support, labels.expand(200, -1), query, 3).argmax(2)
+    assert (guesses[:, 0] == 0).float().mean() > 0.8
+
+
 def test_leave_one_out_never_sees_the_example(learner):
     learner.head = ProtoHead()
     features, labels = (

@@ -6,14 +6,16 @@ from torch import Tensor
 
 from ...registry import HEADS
 from .base import FittedHead, State
-from .classwise import merge_shots
+from .classwise import membership, merge_shots
+
+NOISE_KEPT = 0.75  # the share of a mean's noise that the metric leaves; chosen on validation
 
 
 @HEADS.register_module()
 class DiscriminantHead(FittedHead):
     """The nearest class mean in direction, discounting what varies within classes.
 
-    Features are compared by their direction from the centre of the classes, in the metric
+    Features are compared by their direction from the centre of the examples, in the metric
     ``(I + R'R / ridge)^-1``. R holds each example less its class's mean, and the ridge is
     `shrinkage` times their mean squared length. At one shot it is the plain metric.
     """
@@ -25,7 +27,7 @@ class DiscriminantHead(FittedHead):
         self.shrinkage = float(shrinkage)
 
     def fit(self, support: Tensor, labels: Tensor, way: int) -> State:
-        centre = merge_shots(F.normalize(support.flatten(2), dim=2), labels, way).mean(1, True)
+        centre = F.normalize(support.flatten(2), dim=2).mean(1, keepdim=True)
         points = _directions(support, centre)
         means = merge_shots(points, labels, way)
         spread = points - means.take_along_dim(labels[..., None], dim=1)
@@ -37,7 +39,10 @@ class DiscriminantHead(FittedHead):
             weights = means.mT - spread.mT @ mix
         else:
             weights = ridge * torch.linalg.solve(spread.mT @ spread + damping, means.mT)
-        return centre, weights, -(weights * means.mT).sum(1, keepdim=True) / 2
+        # A mean of few examples is lengthened by their noise, which would count against its class.
+        noise = spread.square().sum((1, 2), keepdim=True) / max(1, count - way)
+        excess = NOISE_KEPT * noise / membership(labels, way).sum(1, keepdim=True)
+        return centre, weights, (excess - (weights * means.mT).sum(1, keepdim=True)) / 2
 
     def score(self, state: State, query: Tensor, way: int) -> Tensor:
         centre, weights, bias = state
