@@ -56,3 +56,18 @@ def test_running_out_of_gpu_memory_says_what_to_lower(monkeypatch, capsys):
     monkeypatch.setattr(fsl_plugins, "train", exhaust)
     assert main(["train", "arn/ssa_rot_hmdb"]) == 2
     assert "Lower --size" in capsys.readouterr().err
+
+
+def test_the_demo_beats_the_untrained_model_by_twenty_points(tmp_path, capsys):
+    assert main(["demo", "--work-dir", str(tmp_path), "--device", "cpu"]) == 0
+    rows = re.findall(r"-shot +([\d.]+) \+- [\d.]+ % +([\d.]+) ", capsys.readouterr().out)
+    assert [float(after) > float(before) + 20 for before, after in rows] == [True, True]
+
+
+def test_without_decord_only_its_own_reader_is_missing(videos, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "decord", None)
+    command = f"train arn/ssa_rot_demo --data-root {videos} --work-dir {tmp_path} --iters 1"
+    command += " --shot 1 --query 1 --cfg-options test_cfg.episodes=2 val_cfg.episodes=2"
+    assert main([*command.split(), "data.reader=DecordReader"]) == 2
+    assert "data.reader=OpenCVReader" in capsys.readouterr().err
+    assert main(command.split()) == 0
