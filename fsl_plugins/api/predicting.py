@@ -64,7 +64,8 @@ def predict(
         bar.disable |= file.isatty()  # rows on a terminal show progress themselves
         for answer in classifier.stream(find_queries(paths, video), failures):
             write(answer)
-            page.add(answer)
+            if report is not None:
+                page.add(answer)
             bar.update()
     if report is not None:
         page.write(report, failures)

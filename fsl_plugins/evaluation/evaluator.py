@@ -46,14 +46,14 @@ def in_chunks(
     return whole
 
 
-def clips_at_once(preprocess_shape: Sequence[int], device: torch.device) -> int:
-    """How many clips of (C, T, H, W) to embed in a batch."""
-    return max(1, PIXELS_AT_ONCE[device.type] // math.prod(preprocess_shape[1:]))
+def clips_at_once(shape: Sequence[int], device: torch.device) -> int:
+    """How many clips of `shape`, (T, H, W, C), to embed in a batch."""
+    return max(1, PIXELS_AT_ONCE[device.type] // math.prod(shape[:3]))
 
 
 def embed(learner: Learner, pipeline: Pipeline, store: Store, indices: np.ndarray) -> Tensor:
     """The features of the clips `indices`, (N,), of a store: (N, ...) float32."""
-    size = clips_at_once((0, *store.shape[:3]), store.device)
+    size = clips_at_once(store.shape, store.device)
     with evaluating(learner):
         features = in_chunks(
             lambda chunk: learner.embed(pipeline(store.take(indices[chunk]))),

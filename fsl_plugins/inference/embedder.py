@@ -47,7 +47,7 @@ class Embedder:
         self, sources: Iterable[Source], failures: dict[str, str]
     ) -> Iterator[tuple[list[Source], Tensor]]:
         """The readable sources in order, with features (B, ...). `failures` gains the others."""
-        size = clips_at_once(self.model.preprocess.shape, self.device)
+        size = clips_at_once(self.pipeline.decoding.shape, self.device)
         pairs = self._decoded(sources, size)
         while batch := list(islice(pairs, size)):
             failures |= {str(source): clip for source, clip in batch if isinstance(clip, str)}
@@ -66,6 +66,7 @@ class Embedder:
         if self.device.type == "cuda":
             sources, ahead = tee(sources)
             yield from zip(sources, decode(map(_OfKind, ahead), decoding, size), strict=True)
+            return
         turn = size * -(-8 * torch.get_num_threads() // size)
         while group := list(islice(sources, turn)):
             yield from zip(group, list(decode(map(_OfKind, group), decoding)), strict=True)
